@@ -1,0 +1,121 @@
+"""One persistent thread pool that runs GIL-free kernels over ranges.
+
+OpenMP is avoided: it hangs after `fork` and clashes with other packages' runtimes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, TypeAlias
+
+from knn._machine import available_cores
+from knn._validation import check_count
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+Task: TypeAlias = Callable[[int, int], object]
+
+# Nanoseconds. A dispatch costs about 40 µs, and a chunk's end is where Ctrl-C is seen.
+INLINE_TIME = 120_000
+_FIRST_CHUNK_TIME = 5_000_000
+_CHUNK_TIME = 20_000_000
+_LONGEST_CHUNK_TIME = 150_000_000
+_MOST_THREADS = 1024
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` asks for. As in joblib, -1 is every core and -2 all but one."""
+    if n_jobs is None:
+        return available_cores()
+    n_jobs = check_count(n_jobs, "n_jobs", minimum=-_MOST_THREADS)
+    if n_jobs == 0:
+        raise ValueError("n_jobs must not be 0. Pass 1 for one thread, or None for every core.")
+    return min(n_jobs, _MOST_THREADS) if n_jobs > 0 else max(1, available_cores() + 1 + n_jobs)
+
+
+def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1) -> None:
+    """Call `task(start, stop)` on ranges that cover `count` items of about `cost` ns each.
+
+    `batch` is how many items the task needs at once to be efficient. Of several errors, the
+    one from the lowest range is raised, so that it does not depend on timing.
+    """
+    if count * cost < INLINE_TIME or count == 1:
+        if n_jobs is not None:
+            thread_count(n_jobs)
+        task(0, count)
+        return
+    threads = min(thread_count(n_jobs), count, 1 + int(count * cost / INLINE_TIME))
+    job = _Job(task, count, cost, threads, batch)
+    helpers: list[Future[None]] = []
+    try:
+        try:
+            helpers.extend(_pool().submit(job.work) for _ in range(threads - 1))
+        except RuntimeError:
+            job.threads = len(helpers) + 1  # The pool takes no work at interpreter exit.
+        job.work()
+    finally:
+        job.stop()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if job.errors:
+        try:
+            raise job.errors[min(job.errors)]
+        finally:
+            job.errors.clear()  # The traceback refers to the job, and would keep its arrays.
+
+
+class _Job:
+    """Deals out ranges, sized by the measured pace and shrinking so that threads end together."""
+
+    def __init__(self, task: Task, count: int, cost: float, threads: int, batch: int) -> None:
+        self.threads = threads
+        self.errors: dict[int, Exception] = {}
+        self._task, self._count, self._cost, self._batch = task, count, cost, batch
+        self._next = 0
+        self._lock = threading.Lock()
+
+    def work(self) -> None:
+        cost, duration = self._cost, _FIRST_CHUNK_TIME
+        while taken := self._take(cost, duration):
+            began = perf_counter_ns()
+            try:
+                self._task(taken.start, taken.stop)
+            except Exception as error:
+                self.errors[taken.start] = error
+                self.stop()
+            # Cheap items are no promise of more, so the estimate falls gradually.
+            cost = max((perf_counter_ns() - began) / len(taken), cost / 4)
+            duration = _CHUNK_TIME
+
+    def stop(self) -> None:
+        with self._lock:
+            self._next = self._count
+
+    def _take(self, cost: float, duration: int) -> range:
+        fair_share = math.ceil(self._count / self.threads)
+        least = min(self._batch, fair_share, _LONGEST_CHUNK_TIME / cost)
+        least = max(least, min(INLINE_TIME / cost, fair_share), 1)
+        with self._lock:
+            start = self._next
+            left = self._count - start
+            size = max(least, min(duration / cost, left / (2 * self.threads - 1)))
+            self._next = start + min(left, math.ceil(size))
+            return range(start, self._next)
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    from concurrent.futures import ThreadPoolExecutor
+
+    # Threads start only when none is idle, so the limit costs nothing.
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="knn")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
