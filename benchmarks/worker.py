@@ -1,0 +1,115 @@
+"""A contestant's own process: long-lived, to import once, and stopped whenever it is not timed."""
+
+import gc
+import importlib
+import math
+import pickle
+import signal
+import subprocess
+import sys
+import traceback
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+from benchmarks import environment
+from benchmarks.case import Problem
+from benchmarks.datasets import ROOT
+from benchmarks.races import CASES
+from benchmarks.timing import fastest
+
+_BURST = 0.015  # Seconds. Shorter calls are repeated, since a process wakes with cold caches.
+
+
+class RetiredError(Exception):
+    """The contestant raised, crashed or ran out of time."""
+
+
+class Worker:
+    """Calls the methods of a `Runner` in another process."""
+
+    def __init__(self, threads: int) -> None:
+        self._connection, theirs = Pipe()
+        # In a group of its own, a stopped process is hung up on if this one is killed.
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.worker", str(theirs.fileno())],
+            cwd=ROOT,
+            env=environment.variables(threads),
+            pass_fds=[theirs.fileno()],
+            process_group=0,
+        )
+        theirs.close()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, method: str, *arguments: Any, limit: float = 120) -> Any:
+        self._process.send_signal(signal.SIGCONT)
+        try:
+            self._connection.send((method, arguments))
+            if not self._connection.poll(limit):
+                self.close()
+                raise RetiredError(f"cut off after {limit:.1f} s")
+            result = self._connection.recv()
+        except (EOFError, ConnectionError):
+            self.close()
+            raise RetiredError(f"crashed with status {self._process.returncode}") from None
+        self._process.send_signal(signal.SIGSTOP)  # Idle OpenMP and BLAS threads spin.
+        if isinstance(result, str):
+            raise RetiredError(result)
+        return result
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+
+class Runner:
+    """Times one contestant, on one case at a time."""
+
+    verified = False
+
+    def load(self, case: str, contestant: str, path: Path) -> None:
+        self.contestant = CASES[case].contestant(contestant)
+        self.module = importlib.import_module(self.contestant.module)
+        self.problem: Problem = pickle.loads(path.read_bytes())
+        self.contestant.build(
+            self.module, self.problem.miniature(), **self.contestant.settings[0]
+        )()
+        if not self.verified:
+            environment.verify(self.problem.threads)
+            self.verified = True
+            gc.freeze()  # Or collections walk all that was imported, on the contestant's time.
+
+    def run(self, setting: dict[str, Any], share: float) -> tuple[float, float, list[Any] | None]:
+        """The build time, the time for all queries judged by a share of them, and the answers."""
+        problem = self.problem.pilot(share) if 0 < share < 1 else self.problem
+        build_time, query = fastest(
+            lambda: self.contestant.build(self.module, problem, **setting), _BURST
+        )
+        if share == 0:
+            return build_time, math.inf, None
+        query_time, result = fastest(query, _BURST)
+        if share < 1:
+            return build_time, query_time * len(self.problem.Q) / len(problem.Q), None
+        answers = [self.contestant.read(result, int(row)) for row in problem.checked_rows()]
+        return build_time, query_time, answers
+
+
+def _serve(connection: Connection) -> None:
+    runner = Runner()
+    while True:
+        try:
+            method, arguments = connection.recv()
+        except EOFError:
+            return
+        try:
+            connection.send(getattr(runner, method)(*arguments))
+        except Exception as error:
+            connection.send(traceback.format_exception_only(error)[-1].strip())
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
