@@ -1,0 +1,24 @@
+"""Exact k-nearest-neighbour search and prediction."""
+
+from knn._config import __version__, show_config
+from knn.classifier import KNeighborsClassifier
+from knn.indexes import BruteForce, Index, KDTree, build_index
+from knn.metrics import pairwise_distances
+from knn.neighbors import NearestNeighbors
+from knn.normalization import MinMaxScaler, StandardScaler
+from knn.regressor import KNeighborsRegressor
+
+__all__ = [
+    "BruteForce",
+    "Index",
+    "KDTree",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "MinMaxScaler",
+    "NearestNeighbors",
+    "StandardScaler",
+    "__version__",
+    "build_index",
+    "pairwise_distances",
+    "show_config",
+]

@@ -1,0 +1,125 @@
+"""The brute-force index: the rows as they came, their bounding box and their 8-bit codes.
+
+Rows stay row-major, since the screen's survivors are fetched one by one.
+"""
+
+from libc.string cimport memcpy
+
+from knn._grid cimport *
+from knn._simd cimport *
+from knn._structs cimport *
+
+
+cdef struct Flat:
+    const real* rows
+    real* copy  # NULL if the rows are borrowed
+    Py_ssize_t part_rows, parts  # A part is one task of the build.
+    Grid grid
+
+
+cdef inline Py_ssize_t summary_size(const Index* index) noexcept nogil:
+    """A part's summary: its lows, its highs and its largest residual."""
+    return 2 * round_up(index.d, LANES) + LANES
+
+
+cdef inline void lay_out_flat(Index* index, Arena* arena, bint owning) noexcept nogil:
+    cdef Flat flat
+    index.store = carve(arena, sizeof(Flat))
+    flat.copy = <real*>carve(arena, index.n * index.d * sizeof(real)) if owning else NULL
+    flat.part_rows = round_up(max(256, 32768 // index.d), 64)
+    flat.parts = (index.n - 1) // flat.part_rows + 1
+    flat.grid.scale = flat.grid.words = 0
+    if owning and can_screen(index):
+        lay_out_grid(&flat.grid, index, arena)
+    index.scratch_size = flat.parts * summary_size(index) * sizeof(real)
+    if index.store:
+        (<Flat*>index.store)[0] = flat
+
+
+cdef inline void lay_out_owner(Index* index, Arena* arena) noexcept nogil:
+    lay_out_flat(index, arena, True)
+
+
+cdef inline void lay_out_view(Index* index, Arena* arena) noexcept nogil:
+    lay_out_flat(index, arena, False)
+
+
+cdef inline Stage stage_of(const Index* index, int stage) noexcept nogil:
+    """Choose the grid; load the parts; join their summaries."""
+    cdef const Flat* flat = <Flat*>index.store
+    if stage == 1:
+        return Stage(flat.parts, flat.part_rows * (index.d + 8) * (0.5 if flat.copy else 0.1))
+    return Stage(stage <= 2, 0)
+
+
+cdef inline Status build(Index* index, const void* X, void* scratch, int stage, Py_ssize_t start,
+                         Py_ssize_t stop) noexcept nogil:
+    cdef Flat* flat = <Flat*>index.store
+    cdef Py_ssize_t part
+    if stage == 0:
+        flat.rows = flat.copy if flat.copy else <real*>X
+        if flat.grid.words:
+            choose_grid(&flat.grid, index, <const real*>X)
+    elif stage == 1:
+        for part in range(start, stop):
+            if not load_part(index, <const real*>X, part,
+                             <real*>scratch + part * summary_size(index)):
+                return NOT_FINITE
+    else:
+        join_summaries(index, <real*>scratch)
+    return OK
+
+
+cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
+                           real* summary) noexcept nogil:
+    """Copy, bound and encode a few rows at a time, while they are in the cache."""
+    cdef const Flat* flat = <Flat*>index.store
+    cdef Py_ssize_t d = index.d, padded = round_up(d, LANES), step = max(4, 2048 // d)
+    cdef Py_ssize_t column, last, first = part * flat.part_rows
+    cdef Py_ssize_t stop = min(first + flat.part_rows, index.n)
+    cdef double residual = 0
+    for column in range(padded):
+        summary[column], summary[padded + column] = INFINITE, -INFINITE
+    while first < stop:
+        last = min(first + step, stop)
+        if flat.copy:
+            memcpy(flat.copy + first * d, X + first * d, (last - first) * d * sizeof(real))
+        if not widen(flat.rows + first * d, last - first, d, d, summary, summary + padded):
+            return False
+        if flat.grid.scale:
+            residual = max(residual, encode_rows(&flat.grid, index, flat.rows, first, last))
+        first = last
+    summary[2 * padded] = <real>residual
+    return True
+
+
+cdef inline bint widen(const real* rows, Py_ssize_t count, Py_ssize_t d, Py_ssize_t stride,
+                       real* lows, real* highs) noexcept nogil:
+    """Stretch a box over these rows, and tell whether they are finite."""
+    cdef Vector values, low, high
+    cdef Py_ssize_t column, row
+    cdef unsigned finite = ALL_LANES
+    for column from 0 <= column < d by LANES:
+        low, high = load(lows + column), load(highs + column)
+        for row in range(count):
+            values = load_up_to(rows + row * stride + column, d - column, 0)
+            low, high = minimum(low, values), maximum(high, values)
+            finite &= bits(less(absolute(values), splat(INFINITE)))
+        store(lows + column, low)
+        store(highs + column, high)
+    return finite == ALL_LANES
+
+
+cdef inline void join_summaries(Index* index, real* summaries) noexcept nogil:
+    cdef Flat* flat = <Flat*>index.store
+    cdef Py_ssize_t part, padded = round_up(index.d, LANES), size = summary_size(index)
+    memcpy(index.lows, summaries, padded * sizeof(real))
+    memcpy(index.highs, summaries + padded, padded * sizeof(real))
+    flat.grid.residual = 0
+    for part in range(flat.parts):
+        widen(summaries + part * size, 2, index.d, padded, <real*>index.lows, <real*>index.highs)
+        flat.grid.residual = max(flat.grid.residual, summaries[part * size + 2 * padded])
+
+
+cdef inline void copy_rows(const Index* index, void* X) noexcept nogil:
+    memcpy(X, (<Flat*>index.store).rows, index.n * index.d * sizeof(real))

@@ -1,0 +1,151 @@
+"""The 8-bit grid on which the screen compares rows. docs/screen.md derives its bound.
+
+Every column has the same step, in units of distance. Values off the grid are clamped to its
+edge, which can only bring two rows closer, so any grid is right and a good one is merely faster.
+"""
+
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, uint8_t
+
+from knn._power cimport rounder
+from knn._simd cimport *
+from knn._structs cimport *
+
+
+cdef enum:
+    LEAST_SCREENED_COLUMNS = 6
+    MOST_SCREENED_COLUMNS = 8192  # Squared distances between codes fit 31 bits with room.
+    MOST_WORDS = MOST_SCREENED_COLUMNS // 4 + 4
+    LEAST_SCREENED_ROWS = 768
+    MIDDLE_CODE = CODE_LEVELS // 2
+    PANEL_ROWS = TILE_VECTORS * WORD_LANES
+    SAMPLES = 5
+    SAMPLE_ROWS = 128
+
+
+cdef struct Grid:
+    real* origins
+    real* scales  # steps to a unit of each column
+    double scale  # steps to a unit of distance; 0 if there is no screen
+    double residual  # the farthest that rounding moved a row, in steps
+    # For each PANEL_ROWS rows: a word of bias for each, then a word of 4 codes for each, and so on.
+    int32_t* panels
+    Py_ssize_t words  # of codes in a row
+
+
+cdef struct Encoded:
+    double residual  # how far rounding moved the row, in steps
+    double clamped  # how far clamping did
+    long long norm  # Σ code², or for an index's row Σ code (code - 2 MIDDLE_CODE)
+
+
+cdef inline bint can_screen(const Index* index) noexcept nogil:
+    return (CODE_LEVELS > 0 and index.metric.p == 2 and index.n >= LEAST_SCREENED_ROWS
+            and LEAST_SCREENED_COLUMNS <= index.d <= MOST_SCREENED_COLUMNS)
+
+
+cdef inline int32_t* panel_of(const Grid* grid, Py_ssize_t row) noexcept nogil:
+    return grid.panels + row // PANEL_ROWS * PANEL_ROWS * (grid.words + 1)
+
+
+cdef inline void lay_out_grid(Grid* grid, const Index* index, Arena* arena) noexcept nogil:
+    grid.words = (index.d + 3) // 4
+    grid.origins = <real*>carve(arena, index.d * sizeof(real))
+    grid.scales = <real*>carve(arena, index.d * sizeof(real))
+    grid.panels = <int32_t*>carve(arena, round_up(index.n, PANEL_ROWS) * (grid.words + 1) * 4)
+
+
+cdef inline Vector median_of_five(const Vector* v) noexcept nogil:
+    cdef Vector a = maximum(minimum(v[0], v[1]), minimum(v[2], v[3]))
+    cdef Vector b = minimum(maximum(v[0], v[1]), maximum(v[2], v[3]))
+    return maximum(minimum(a, b), minimum(maximum(a, b), v[4]))
+
+
+cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noexcept nogil:
+    """Span the widest column of a sample: the median of five, so that outliers do not count."""
+    cdef Vector lows[SAMPLES]
+    cdef Vector highs[SAMPLES]
+    cdef Vector means[SAMPLES]
+    cdef Vector widths[SAMPLES]
+    cdef Vector values, low, high, mean
+    cdef const real* stretches = <real*>index.metric.stretches
+    cdef Py_ssize_t column, sample, i, row
+    cdef double scale, below
+    for sample in range(SAMPLES):
+        widths[sample] = splat(0)
+    for column from 0 <= column < index.d by LANES:
+        for sample in range(SAMPLES):
+            low, high, mean = splat(INFINITE), splat(-INFINITE), splat(0)
+            for i in range(SAMPLE_ROWS):
+                row = (i * SAMPLES + sample) * index.n // (SAMPLES * SAMPLE_ROWS)
+                values = load_up_to(X + row * index.d + column, index.d - column, 0)
+                low, high = minimum(low, values), maximum(high, values)
+                mean = fused_multiply_add(values, splat(1.0 / SAMPLE_ROWS), mean)
+            lows[sample], highs[sample], means[sample] = low, high, mean
+            widths[sample] = maximum(widths[sample], (high - low) * load(stretches + column))
+        # For now: each column's mean, and the share of its range that lies below the mean.
+        low, high, mean = median_of_five(lows), median_of_five(highs), median_of_five(means)
+        store(grid.origins + column, mean)
+        store(grid.scales + column,
+              choose(less(low, high), (mean - low) / (high - low), splat(0.5)))
+    for sample in range(SAMPLES):
+        widths[sample] = greatest_lane(widths[sample])
+    grid.scale = (CODE_LEVELS - 1) / <double>lane(median_of_five(widths), 0)
+    for column in range(round_up(index.d, LANES)):
+        scale = grid.scale * stretches[column]
+        below = min(max(grid.scales[column], 0), 1) * (CODE_LEVELS - 1)
+        if not scale < LARGEST:
+            grid.scale = 0
+        elif scale > sqrt(SMALLEST):
+            grid.origins[column] -= below / scale
+            grid.scales[column] = <real>scale
+        else:
+            grid.origins[column] = grid.scales[column] = 0
+
+
+cdef inline Encoded encode(const Grid* grid, Py_ssize_t d, const real* row, bint is_query,
+                           int32_t* words) noexcept nogil:
+    """Write unsigned codes, or for a query signed ones, less MIDDLE_CODE. May run a vector over."""
+    cdef Vector steps, inside, shifted, code, residual = splat(0), clamped = splat(0)
+    cdef Integers norms = as_integers(splat(0))
+    cdef Encoded encoded = Encoded(0, 0, 0)
+    cdef Py_ssize_t column
+    cdef int i
+    for column from 0 <= column < d by LANES:
+        steps = ((load_up_to(row + column, d - column, 0) - load(grid.origins + column))
+                 * load(grid.scales + column))
+        inside = minimum(maximum(steps, splat(0)), splat(CODE_LEVELS - 1))
+        shifted = inside + rounder()
+        code = shifted - rounder()
+        residual = fused_multiply_add(inside - code, inside - code, residual)
+        if is_query:
+            clamped = fused_multiply_add(steps - inside, steps - inside, clamped)
+        store_low_bytes(<uint8_t*>words + column,
+                        as_integers(shifted) - <integer>(MIDDLE_CODE * is_query))
+        shifted = fused_multiply_add(code, code - splat(0 if is_query else 2 * MIDDLE_CODE),
+                                     rounder())
+        norms = norms + (as_integers(shifted) - as_integers(rounder()))
+    for i in range(LANES):
+        encoded.norm += integer_lane(norms, i)
+    encoded.residual = sqrt(lane_sum(residual))
+    if is_query:
+        encoded.clamped = sqrt(lane_sum(clamped))
+    return encoded
+
+
+cdef inline double encode_rows(const Grid* grid, const Index* index, const real* X,
+                               Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Put rows in their panels, and return the largest residual."""
+    cdef int32_t words[MOST_WORDS]
+    cdef int32_t* target
+    cdef Py_ssize_t row, word
+    cdef Encoded encoded
+    cdef double residual = 0
+    for row in range(start, stop):
+        encoded = encode(grid, index.d, X + row * index.d, False, words)
+        residual = max(residual, encoded.residual)
+        target = panel_of(grid, row) + row % PANEL_ROWS
+        target[0] = <int32_t>-(encoded.norm >> 1)
+        for word in range(grid.words):
+            target[(word + 1) * PANEL_ROWS] = words[word]
+    return residual

@@ -1,0 +1,305 @@
+"""Search in the k-d tree: from the query's own leaf outwards, 16 boxes at a time."""
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport pow
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+from knn._metric cimport *
+from knn._simd cimport *
+from knn._structs cimport *
+from knn._topk cimport *
+from knn._tree cimport *
+
+
+cdef enum:
+    GROUP_VECTORS = FAN // LANES
+    STRIP_VECTORS = STRIP // LANES
+    ROUTED_TOGETHER = 8  # independent descents hide each other's latency
+    MOST_SORTED = 1 << 17
+    LEAST_SORTED = 64
+    LOOK_AHEAD = 8
+    STACK_REALS = 2048  # A search with a small k allocates nothing.
+    STACK_VECTORS = STACK_REALS // LANES
+
+
+cdef struct Ticket:
+    int32_t query  # from the start of the batch
+    int32_t home  # the slot of its leaf
+    Formula formula
+
+
+cdef inline unrolled scan_leaf(formula_t* tag, const Index* index, Py_ssize_t slot,
+                               const real* query, Best* best) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t first = slot_start(index, slot), stop = slot_start(index, slot + 1)
+    cdef Vector keys[STRIP_VECTORS]
+    cdef Vector rows[STRIP_VECTORS]
+    cdef int v
+    while first < stop:
+        measure(tag, index, POINTS, tree.columns + first, tree.stride, STRIP_VECTORS,
+                &query, 1, keys)
+        for v in range(STRIP_VECTORS):
+            rows[v] = load(tree.columns + index.d * tree.stride + first + v * LANES)
+        offer(best, keys, rows, STRIP_VECTORS, stop - first)
+        first += STRIP
+
+
+cdef inline unrolled measure_boxes(formula_t* tag, const Index* index, const real* group,
+                                   const real* query, Vector* bounds) noexcept nogil:
+    """Keys that no row in each of a group's boxes can beat."""
+    measure(tag, index, NEAREST_IN_BOXES, group, 2 * FAN, GROUP_VECTORS, &query, 1, bounds)
+    if formula_t is Rescaled:
+        loosen(index, group, bounds)
+
+
+cdef void loosen(const Index* index, const real* group, Vector* bounds) noexcept nogil:
+    """Allow for rescaled distances being monotone only to within their rounding.
+
+    A box that is one point is left exact, so that duplicates still prune by row.
+    """
+    cdef double error = 4 * EPSILON * (index.d + 64) / min(index.metric.p, 1.0)
+    cdef Py_ssize_t column
+    cdef const real* lows
+    cdef Mask is_point
+    cdef int v
+    for v in range(GROUP_VECTORS):
+        is_point = equal(splat(0), splat(0))
+        for column in range(index.d):
+            lows = group + column * 2 * FAN + v * LANES
+            is_point = both(is_point, equal(load(lows), load(lows + FAN)))
+        bounds[v] = choose(is_point, bounds[v], bounds[v] * splat(1 - error) - splat(SMALLEST))
+        bounds[v] = choose(less(load(group + 2 * FAN * index.d + v * LANES), splat(INFINITE)),
+                           bounds[v], splat(INFINITE))
+
+
+cdef inline unsigned promising(const Best* best, const Vector* bounds,
+                               const real* lowest_rows) noexcept nogil:
+    cdef unsigned chosen = 0
+    cdef int v
+    for v in range(GROUP_VECTORS):
+        chosen |= improving(best, bounds[v], load(lowest_rows + v * LANES)) << (v * LANES)
+    return chosen
+
+
+cdef inline int nearest_box(const Vector* bounds, unsigned pending) noexcept nogil:
+    cdef int box, nearest = lowest_bit(pending)
+    cdef real bound, least = (<real*>bounds)[nearest]
+    pending &= pending - 1
+    while pending:
+        box = lowest_bit(pending)
+        bound = (<real*>bounds)[box]
+        nearest = box if bound < least else nearest
+        least = min(bound, least)
+        pending &= pending - 1
+    return nearest
+
+
+cdef void visit(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
+                unsigned pending, const real* query, Best* best) noexcept nogil:
+    """Offer `best` every row in a group's pending boxes that could still beat its worst."""
+    cdef const real* group = box_of(index, tier, first_box)
+    cdef const real* lowest_rows = group + 2 * FAN * index.d
+    cdef Vector bounds[GROUP_VECTORS]
+    cdef int box
+    measure_boxes(tag, index, group, query, bounds)
+    pending &= promising(best, bounds, lowest_rows)
+    if best.counting and pending:
+        pending &= ~count_enclosed(tag, index, tier, first_box, pending, query, best)
+    while pending:
+        box = nearest_box(bounds, pending) if best.shrinking else lowest_bit(pending)
+        if tier == 0:
+            scan_leaf(tag, index, first_box + box, query, best)
+        else:
+            visit(tag, index, tier - 1, (first_box + box) * FAN, (1 << FAN) - 1, query, best)
+        pending &= ~(1u << box) & promising(best, bounds, lowest_rows)
+
+
+cdef unsigned count_enclosed(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
+                             unsigned pending, const real* query, Best* best) noexcept nogil:
+    """Count, without opening them, the boxes wholly within the radius, and return which."""
+    cdef Vector farthest[GROUP_VECTORS]
+    cdef unsigned enclosed = 0
+    cdef int box, v, height = tier * FAN_LEVELS
+    if formula_t is not Rescaled:
+        measure(tag, index, FARTHEST_IN_BOXES, box_of(index, tier, first_box), 2 * FAN,
+                GROUP_VECTORS, &query, 1, farthest)
+        for v in range(GROUP_VECTORS):
+            enclosed |= bits(at_most(farthest[v], splat(best.worst))) << (v * LANES)
+    pending = enclosed = enclosed & pending
+    while pending:
+        box = lowest_bit(pending)
+        best.count += (slot_start(index, (first_box + box + 1) << height)
+                       - slot_start(index, (first_box + box) << height))
+        pending &= pending - 1
+    return enclosed
+
+
+cdef void search_from(formula_t* tag, const Index* index, Py_ssize_t home, const real* query,
+                      Best* best) noexcept nogil:
+    """Scan the home leaf, then the other boxes of each group above it."""
+    cdef int tier
+    scan_leaf(tag, index, home, query, best)
+    for tier in range((<Tree*>index.store).tiers):
+        visit(tag, index, tier, home & -FAN, ~(1u << (home & (FAN - 1))), query, best)
+        home >>= FAN_LEVELS
+
+
+cdef void answer(const Index* index, const Search* search, Formula formula, Py_ssize_t home,
+                 const real* query, Best* best) noexcept nogil:
+    if formula == SQUARES:
+        search_from(<Squares*>NULL, index, home, query, best)
+    elif formula == ABSOLUTES:
+        search_from(<Absolutes*>NULL, index, home, query, best)
+    elif formula == MAXIMA:
+        search_from(<Maxima*>NULL, index, home, query, best)
+    elif formula == POWERS:
+        search_from(<Powers*>NULL, index, home, query, best)
+    else:
+        search_from(<Rescaled*>NULL, index, home, query, best)
+    finish(best, index, search)
+
+
+cdef inline unrolled route(const Index* index, const real* queries, int count,
+                           Ticket* tickets) noexcept nogil:
+    """Find each query's home. A tie goes left, where the lower rows are."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t nodes[ROUTED_TOGETHER]
+    cdef const Split* cut
+    cdef int i
+    for i in range(count):
+        nodes[i] = 1
+    for _ in range(tree.depth):
+        for i in range(count):
+            cut = &tree.splits[nodes[i]]
+            nodes[i] = 2 * nodes[i] + (queries[i * index.d + cut.column] > cut.value)
+    for i in range(count):
+        tickets[i].home = <int32_t>(nodes[i] - (<Py_ssize_t>1 << tree.depth))
+
+
+cdef void sort_tickets(const Tree* tree, const Ticket* tickets, Py_ssize_t count,
+                       int32_t* starts, Ticket* ordered) noexcept nogil:
+    """Counting sort by home, so that consecutive queries find their leaves in the cache."""
+    cdef int shift = 0
+    cdef Py_ssize_t i, buckets
+    while <Py_ssize_t>1 << (tree.depth - shift) >= count:
+        shift += 1
+    buckets = <Py_ssize_t>1 << (tree.depth - shift)
+    memset(starts, 0, (buckets + 1) * sizeof(int32_t))
+    for i in range(count):
+        starts[(tickets[i].home >> shift) + 1] += 1
+    for i in range(buckets):
+        starts[i + 1] += starts[i]
+    for i in range(count):
+        ordered[starts[tickets[i].home >> shift]] = tickets[i]
+        starts[tickets[i].home >> shift] += 1
+
+
+cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t start,
+                         Py_ssize_t count, Ticket* tickets, Best* best,
+                         Py_ssize_t* bad_query) noexcept nogil:
+    cdef const real* queries = <const real*>search.queries + start * index.d
+    cdef Py_ssize_t i, ahead, together = count - count % ROUTED_TOGETHER
+    cdef Status status = OK
+    for i in range(count):
+        tickets[i].query = <int32_t>i
+        tickets[i].formula = formula_for(index, queries + i * index.d, &status)
+        if status != OK:
+            bad_query[0] = start + i
+            return status
+    for i from 0 <= i < together by ROUTED_TOGETHER:
+        route(index, queries + i * index.d, ROUTED_TOGETHER, tickets + i)
+    for i in range(together, count):
+        route(index, queries + i * index.d, 1, tickets + i)
+    if count > LEAST_SORTED:
+        sort_tickets(<Tree*>index.store, tickets, count, <int32_t*>(tickets + 2 * count),
+                     tickets + count)
+        tickets += count
+    for i in range(count):
+        if i + LOOK_AHEAD < count:
+            ahead = tickets[i + LOOK_AHEAD].query
+            prefetch(queries + ahead * index.d)
+            prefetch_result(search, start + ahead)
+        begin(best, index, search, tickets[i].formula, start + tickets[i].query, 0)
+        answer(index, search, tickets[i].formula, tickets[i].home,
+               queries + tickets[i].query * index.d, best)
+    return OK
+
+
+cdef Status search_queries(const Index* index, const Search* search, Py_ssize_t start,
+                           Py_ssize_t stop, Best* best, Py_ssize_t* bad_query) noexcept nogil:
+    cdef Ticket few[LEAST_SORTED]
+    cdef Ticket* tickets = few
+    cdef Status status = OK
+    cdef Py_ssize_t batch = min(stop - start, <Py_ssize_t>MOST_SORTED)
+    if batch > LEAST_SORTED:
+        tickets = <Ticket*>malloc(batch * (2 * sizeof(Ticket) + sizeof(int32_t)))
+        if not tickets:
+            return NO_MEMORY
+    while start < stop and status == OK:
+        status = search_batch(index, search, start, min(batch, stop - start), tickets, best,
+                              bad_query)
+        start += batch
+    if tickets != few:
+        free(tickets)
+    return status
+
+
+cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t start,
+                            Py_ssize_t stop, real* query, Best* best) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    cdef const real* rows = tree.columns + index.d * tree.stride
+    cdef Status status = OK
+    cdef Formula formula = formula_for(index, <real*>index.lows, &status)
+    cdef Py_ssize_t position, column, home = slot_of(index, start)
+    if status != OK:
+        return status
+    for position in range(start, stop):
+        while position >= slot_start(index, home + 1):
+            home += 1
+        if position + LOOK_AHEAD < stop and not search.own_rows:
+            prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
+        for column in range(index.d):
+            query[column] = tree.columns[column * tree.stride + position]
+        begin(best, index, search, formula, position, row_of(rows[position]))
+        answer(index, search, formula, home, query, best)
+    return OK
+
+
+cdef Status search(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
+                   Py_ssize_t* bad_query) noexcept nogil:
+    cdef Vector stack[STACK_VECTORS]
+    cdef Py_ssize_t capacity = capacity_for(index, search), size = 4 * capacity + index.d
+    cdef real* memory = <real*>stack if size <= STACK_REALS else <real*>malloc(size * sizeof(real))
+    cdef Best best
+    cdef Status status
+    if not memory:
+        return NO_MEMORY
+    equip(&best, memory, memory + 2 * capacity, capacity)
+    if search.queries:
+        status = search_queries(index, search, start, stop, &best, bad_query)
+    else:
+        status = search_own_rows(index, search, start, stop, memory + 4 * capacity, &best)
+    if size > STACK_REALS:
+        free(memory)
+    return status
+
+
+cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
+    cdef double scanned = min((64 + 4 * k) * pow(1.6, max(index.d - 3, 0)), <double>index.n)
+    return 40 + 15 * k + scanned * index.d * (1 if index.metric.formula == RESCALED else 0.1)
+
+
+cdef void copy_rows(const Index* index, void* X) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t position, column
+    cdef real* row
+    for position in range(index.n):
+        row = <real*>X + row_of(tree.columns[index.d * tree.stride + position]) * index.d
+        for column in range(index.d):
+            row[column] = tree.columns[column * tree.stride + position]
+
+
+cdef Kernels table = Kernels(lay_out, stage_of, build, search, search_cost, copy_rows)
+kernels = PyCapsule_New(&table, NULL, NULL)

@@ -1,0 +1,168 @@
+"""Selection and sorting by vector compress, and for a few values by counting ranks.
+
+Arrays have room for one vector after their end. Pivots are random, so that no order of input is
+slow; the results do not depend on them.
+"""
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from knn._simd cimport *
+
+
+cdef enum:
+    FEW = 4 * LANES - 32 * (LANES // 16)  # four vectors, and at most 32 values
+    SAMPLE = 16 - 8 * (2 // LANES)  # at most FEW
+
+
+cdef inline Mask precedes(Vector key, Vector row, Vector other_key,
+                          Vector other_row) noexcept nogil:
+    return either(less(key, other_key), both(equal(key, other_key), less(row, other_row)))
+
+
+cdef inline Py_ssize_t append(real* target, Py_ssize_t count, Vector values,
+                              unsigned chosen) noexcept nogil:
+    store(target + count, compress(values, chosen))
+    return count + popcount(chosen)
+
+
+cdef inline Py_ssize_t random_below(uint64_t* state, Py_ssize_t limit) noexcept nogil:
+    state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
+    return <Py_ssize_t>((state[0] >> 40) * <uint64_t>limit >> 24)
+
+
+cdef inline unrolled pad(const real* values, Py_ssize_t count, int n_vectors,
+                         Vector* padded) noexcept nogil:
+    cdef int v
+    for v in range(n_vectors):
+        padded[v] = load_some(values + v * LANES, lanes_in(count - v * LANES), splat(INFINITE))
+
+
+cdef inline unrolled select_by_rank(const real* values, Py_ssize_t count, Py_ssize_t rank,
+                                    int n_vectors, real* found) noexcept nogil:
+    cdef Vector padded[4]
+    cdef Vector result = splat(-INFINITE)
+    cdef Integers smaller, more_smaller
+    cdef int v, i
+    pad(values, count, n_vectors, padded)
+    for v in range(n_vectors):
+        smaller = more_smaller = as_integers(splat(0))
+        for i in range(0, n_vectors * LANES, 2):
+            smaller = tally(smaller, less(splat((<real*>padded)[i]), padded[v]))
+            more_smaller = tally(more_smaller, less(splat((<real*>padded)[i + 1]), padded[v]))
+        result = choose(integers_at_most(smaller + more_smaller, rank),
+                        maximum(result, padded[v]), result)
+    found[0] = lane(greatest_lane(result), 0)
+
+
+cdef inline real select_among_few(const real* values, Py_ssize_t count,
+                                  Py_ssize_t rank) noexcept nogil:
+    cdef real found
+    if count <= FEW // 2:
+        select_by_rank(values, count, rank, FEW // 2 // LANES, &found)
+    else:
+        select_by_rank(values, count, rank, FEW // LANES, &found)
+    return found
+
+
+cdef inline real select(const real* values, Py_ssize_t count, Py_ssize_t rank,
+                        real* scratch) noexcept nogil:
+    """The value at `rank` if they were sorted. `scratch` may be `values` itself."""
+    cdef real sample[SAMPLE]
+    cdef uint64_t state = <uint64_t>&sample[0] + <uint64_t>values
+    cdef Py_ssize_t i, below, not_above, kept, sample_rank
+    cdef Vector pivot, chunk
+    while count > FEW:
+        for i in range(SAMPLE):
+            sample[i] = values[random_below(&state, count)]
+        # Aim a little towards the middle, so that `rank` tends to fall in the smaller part.
+        sample_rank = <Py_ssize_t>(rank * (SAMPLE - 2.0) / count) + 1
+        pivot = splat(select_among_few(sample, SAMPLE, sample_rank))
+        below = not_above = kept = 0
+        for i from 0 <= i < count by LANES:
+            chunk = load_up_to(values + i, count - i, INFINITE)
+            below += popcount(bits(less(chunk, pivot)))
+            not_above += popcount(bits(at_most(chunk, pivot)))
+        if rank < below:
+            for i from 0 <= i < count by LANES:
+                chunk = load_up_to(values + i, count - i, INFINITE)
+                kept = append(scratch, kept, chunk, bits(less(chunk, pivot)))
+        elif rank >= not_above:
+            for i from 0 <= i < count by LANES:
+                chunk = load_up_to(values + i, count - i, -INFINITE)
+                kept = append(scratch, kept, chunk, bits(less(pivot, chunk)))
+            rank -= not_above
+        else:
+            return lane(pivot, 0)
+        values, count = scratch, kept
+    return select_among_few(values, count, rank)
+
+
+cdef inline unrolled sort_by_rank(real* keys, real* rows, Py_ssize_t count,
+                                  int n_vectors) noexcept nogil:
+    cdef Vector padded_keys[4]
+    cdef Vector padded_rows[4]
+    cdef Integers ranks[4]
+    cdef Py_ssize_t i
+    cdef int v
+    pad(keys, count, n_vectors, padded_keys)
+    pad(rows, count, n_vectors, padded_rows)
+    for v in range(n_vectors):
+        ranks[v] = as_integers(splat(0))
+    for i in range(count):
+        for v in range(n_vectors):
+            ranks[v] = tally(ranks[v], precedes(splat(keys[i]), splat(rows[i]),
+                                                padded_keys[v], padded_rows[v]))
+    for i in range(count):
+        keys[(<integer*>ranks)[i]] = (<real*>padded_keys)[i]
+        rows[(<integer*>ranks)[i]] = (<real*>padded_rows)[i]
+
+
+cdef inline void sort_pairs(real* keys, real* rows, Py_ssize_t count, real* spare_keys,
+                            real* spare_rows) noexcept nogil:
+    """Quicksort by (key, row). The rows are distinct."""
+    cdef uint64_t state = <uint64_t>&count + <uint64_t>keys
+    cdef Py_ssize_t pivot, left, right
+    while count > FEW:
+        pivot = median_of_three(keys, random_below(&state, count), random_below(&state, count),
+                                random_below(&state, count))
+        left = partition_pairs(keys, rows, count, keys[pivot], rows[pivot], spare_keys, spare_rows)
+        right = count - left
+        # Recursing into the smaller side bounds the stack.
+        if left < right:
+            sort_pairs(keys, rows, left, spare_keys, spare_rows)
+            keys, rows, count = keys + left, rows + left, right
+        else:
+            sort_pairs(keys + left, rows + left, right, spare_keys, spare_rows)
+            count = left
+    if count > FEW // 2:
+        sort_by_rank(keys, rows, count, FEW // LANES)
+    elif count > 1:
+        sort_by_rank(keys, rows, count, FEW // 2 // LANES)
+
+
+cdef inline Py_ssize_t median_of_three(const real* keys, Py_ssize_t a, Py_ssize_t b,
+                                       Py_ssize_t c) noexcept nogil:
+    cdef Py_ssize_t other = a if (keys[a] < keys[b]) != (keys[a] < keys[c]) else c
+    return b if (keys[a] < keys[b]) == (keys[b] < keys[c]) else other
+
+
+cdef inline Py_ssize_t partition_pairs(real* keys, real* rows, Py_ssize_t count, real pivot_key,
+                                       real pivot_row, real* spare_keys,
+                                       real* spare_rows) noexcept nogil:
+    cdef Py_ssize_t i, left = 0, right = 0
+    cdef Vector some_keys, some_rows
+    cdef unsigned before, after
+    for i from 0 <= i < count by LANES:
+        some_keys = load_up_to(keys + i, count - i, INFINITE)
+        some_rows = load_up_to(rows + i, count - i, INFINITE)
+        before = bits(precedes(some_keys, some_rows, splat(pivot_key), splat(pivot_row)))
+        after = first_lanes(count - i) & ~before
+        store_up_to(keys + left, count - i, compress(some_keys, before))
+        store_up_to(rows + left, count - i, compress(some_rows, before))
+        left += popcount(before)
+        append(spare_keys, right, some_keys, after)
+        right = append(spare_rows, right, some_rows, after)
+    memcpy(keys + left, spare_keys, right * sizeof(real))
+    memcpy(rows + left, spare_rows, right * sizeof(real))
+    return left

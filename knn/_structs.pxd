@@ -1,0 +1,130 @@
+"""What passes between the core and the kernels. Every `void*` points at the index's precision."""
+
+from libc.stdint cimport int64_t
+from posix.stdlib cimport posix_memalign
+
+
+cdef extern from "_simd.h" nogil:
+    int madvise(void* memory, size_t size, int advice)
+    enum: MADV_HUGEPAGE
+
+
+cdef enum:
+    HUGE_PAGE = 1 << 21
+
+
+cdef enum Status:
+    OK
+    NOT_FINITE    # NaN or infinity in the input
+    OUT_OF_RANGE  # a distance would overflow or underflow the precision
+    NO_MEMORY
+
+
+cdef enum Formula:
+    SQUARES
+    ABSOLUTES
+    MAXIMA
+    POWERS    # weighted, with a small whole p
+    RESCALED  # any p and magnitude: each pair is divided by its largest difference
+
+
+cdef enum Ending:
+    # From a key, which is what searches compare, to the distance.
+    AS_IS
+    SQUARE_ROOT
+    WHOLE_ROOT
+
+
+cdef struct Metric:
+    Formula formula
+    Ending ending
+    double p
+    int whole_p  # p if it is small and whole, else 0
+    void* weights
+    void* stretches  # weights^(1/p): what a unit of each column adds to a distance
+    # A query's reach is its largest difference from the data's bounding box. Within the first
+    # range `formula` is safe, within the second RESCALED is, and the rest is refused.
+    double least_plain_reach, most_plain_reach
+    double least_reach, most_reach
+
+
+cdef struct Index:
+    Metric metric
+    Py_ssize_t n, d
+    Py_ssize_t leaf_size
+    int build_threads
+    void* lows  # the bounding box
+    void* highs
+    void* store  # the kernel's own struct
+    size_t scratch_size  # bytes that building needs
+
+
+cdef struct Search:
+    const void* queries  # NULL for the index's own rows, each without itself
+    Py_ssize_t k  # with offsets, the most results of any query
+    const void* radii  # or NULL for no limit
+    Py_ssize_t radius_step  # 0 for one radius, 1 for one a query
+    # Results go to counts if it is set, else to offsets[i] if that is set, else to i * k.
+    int64_t* counts
+    const int64_t* offsets
+    void* distances
+    int64_t* indices
+    # If set, own rows are answered in the index's order from `first`, and listed here.
+    int64_t* own_rows
+    Py_ssize_t first
+
+
+cdef struct Stage:
+    Py_ssize_t count  # independent tasks; 0 after the last stage
+    double cost  # nanoseconds a task, roughly
+
+
+cdef struct Arena:
+    char* memory  # NULL to measure only
+    size_t used
+
+
+cdef struct Kernels:
+    void (*lay_out)(Index* index, Arena* arena) noexcept nogil
+    Stage (*stage)(const Index* index, int stage) noexcept nogil
+    Status (*build)(Index* index, const void* X, void* scratch, int stage,
+                    Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    Status (*search)(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
+                     Py_ssize_t* bad_query) noexcept nogil
+    double (*search_cost)(const Index* index, Py_ssize_t k) noexcept nogil
+    void (*copy_rows)(const Index* index, void* X) noexcept nogil
+
+
+cdef enum Layout:
+    FULL
+    SYMMETRIC  # the rows against themselves: the upper triangle is computed, and mirrored
+    CONDENSED  # the upper triangle alone, row after row
+
+
+cdef struct Block:
+    Py_ssize_t query_start, query_stop, row_start, row_stop
+
+
+cdef struct MatrixKernels:
+    Kernels view  # an index that borrows its rows and knows only their bounding box
+    Status (*fill)(const Index* index, const void* queries, Block block, Layout layout,
+                   void* matrix, Py_ssize_t* bad_query) noexcept nogil
+    double (*pair_cost)(const Index* index) noexcept nogil
+
+
+cdef inline void* allocate(size_t size) noexcept nogil:
+    """Memory on a cache line, for `free`, or NULL. Huge pages spare faults and TLB misses."""
+    cdef void* memory = NULL
+    cdef bint huge = size >= 2 * HUGE_PAGE
+    if posix_memalign(&memory, HUGE_PAGE if huge else 64, size) != 0:
+        return NULL
+    if huge:
+        madvise(memory, size, MADV_HUGEPAGE)
+    return memory
+
+
+cdef inline void* carve(Arena* arena, size_t size) noexcept nogil:
+    """The next `size` bytes, on a cache line, with a spare line for vectors that run over."""
+    cdef void* piece = arena.memory + arena.used if arena.memory else NULL
+    arena.used += (size + 127) // 64 * 64
+    return piece

@@ -1,0 +1,253 @@
+"""The two exact indexes, and the choice between them."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from knn._core import Core, Refusal
+from knn._measure import resolve
+from knn._refusals import explained
+from knn._validation import (
+    Floats,
+    Integers,
+    as_matrix,
+    as_numbers,
+    check_count,
+    check_memory,
+    check_shape,
+)
+
+_RESULT_BYTES = 8  # for a row number, beside its distance
+
+
+class Index:
+    """An immutable copy of some rows, which any number of threads may search.
+
+    Neighbours come sorted by distance, and equal ones by row. `Q` is a matrix of queries, one
+    1-D point, or None for the index's own rows, each without itself.
+    """
+
+    _kind: ClassVar[str]
+
+    def __init__(
+        self, X: Any, metric: str, leaf_size: int | None, n_jobs: int | None, params: dict[str, Any]
+    ) -> None:
+        rows = as_matrix(X, "X")
+        self._shape = rows.shape
+        self._metric, self._measure = metric, resolve(metric, params, rows)
+        self._leaf_size = None if leaf_size is None else check_count(leaf_size, "leaf_size")
+        self._build(rows, n_jobs)
+
+    def _build(self, rows: Floats, n_jobs: int | None) -> None:
+        leaf_size = min(self._leaf_size or 0, len(rows))
+        try:
+            self._core = Core(self._kind, rows, *self._measure, leaf_size, n_jobs)
+        except Refusal as refusal:
+            raise explained(refusal, rows, "X") from None
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def __repr__(self) -> str:
+        size = f"{len(self):,} × {self.n_features:,} {self.dtype}"
+        return f"<{type(self).__name__} of {size}, {self._metric}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The layout depends on the instruction set, so the rows are kept and indexed again.
+        return self.__dict__ | {"_core": self._core.rows()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._build(as_matrix(state["_core"], "X"), None)
+
+    @property
+    def n_features(self) -> int:
+        return self._shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The precision of the rows, of queries once they are rounded, and of distances."""
+        return self._core.dtype
+
+    @property
+    def data(self) -> Floats:
+        """A copy of the rows."""
+        return self._core.rows()
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the index holds."""
+        return self._core.nbytes
+
+    def query(
+        self, Q: Any, k: int = 1, n_jobs: int | None = None, max_distance: Any = None
+    ) -> tuple[Floats, Integers]:
+        """The distances and row numbers of each query's `k` nearest rows, (m, k) each.
+
+        Rows farther than `max_distance` are left out: their places hold distance infinity and
+        row `len(index)`.
+        """
+        if n_jobs is None and max_distance is None and (found := self._core.query_few(Q, k)):
+            return found
+        queries, shape = self._queries(Q)
+        limits = None if max_distance is None else self._radii(max_distance, "max_distance", shape)
+        k = self._checked_k(k, own_rows=Q is None)
+        distances, indices = self._results((*shape, k))
+        count = distances.size // k
+        self._search(queries, 0, count, k, n_jobs, radii=limits, distances=distances, indices=indices)
+        return distances, indices
+
+    def query_radius(
+        self, Q: Any, r: Any, n_jobs: int | None = None
+    ) -> tuple[Floats, Integers, Integers]:
+        """The distances and row numbers of all rows within `r`, flat, and their offsets.
+
+        Those of query i are at `offsets[i]:offsets[i + 1]`. `r` is one value or one a query.
+        """
+        queries, shape = self._queries(Q)
+        radii = self._radii(r, "r", shape)
+        counts = self._count(queries, shape, radii, n_jobs, to_be_listed=True)
+        offsets = np.zeros(len(counts) + 1, np.int64)
+        np.cumsum(counts, out=offsets[1:])
+        distances, indices = self._results((int(offsets[-1]),))
+        if most := int(counts.max(initial=0)):
+            results = {"offsets": offsets, "distances": distances, "indices": indices}
+            self._search(queries, 0, len(counts), most, n_jobs, radii=radii, **results)
+        return distances, indices, offsets
+
+    def count_radius(self, Q: Any, r: Any, n_jobs: int | None = None) -> Integers:
+        """How many rows lie within `r` of each query."""
+        queries, shape = self._queries(Q)
+        return self._count(queries, shape, self._radii(r, "r", shape), n_jobs).reshape(shape)[()]
+
+    def _query_own(
+        self, start: int, stop: int, k: int, n_jobs: int | None
+    ) -> tuple[Floats, Integers, Integers]:
+        """`query(None, k)` for a slice of the rows in the index's order, and which rows they are."""
+        count, k = min(stop, len(self)) - start, self._checked_k(k, own_rows=True)
+        distances, indices = self._results((count, k))
+        rows = np.empty(count, np.int64)
+        self._search(
+            None, start, count, k, n_jobs, distances=distances, indices=indices, own_rows=rows
+        )
+        return distances, indices, rows
+
+    def _count(
+        self,
+        queries: Floats | None,
+        shape: tuple[int, ...],
+        radii: Floats,
+        n_jobs: int | None,
+        to_be_listed: bool = False,
+    ) -> Integers:
+        counts = np.zeros(shape or 1, np.int64)
+        # A result that cannot fit shows in the first queries, long before all are counted.
+        start, step = 0, max(2**31 // len(self), 1) if to_be_listed else len(counts)
+        while start < len(counts):
+            step = min(step, len(counts) - start)
+            self._search(queries, start, step, 0, n_jobs, radii=radii, counts=counts)
+            start, step = start + step, 2 * step
+            if to_be_listed:
+                self._check_fits(int(counts.sum()), at_least=start < len(counts))
+        return counts
+
+    def _search(self, queries: Floats | None, *arguments: Any, **arrays: Any) -> None:
+        try:
+            self._core.search(queries, *arguments, **arrays)
+        except Refusal as refusal:
+            raise explained(refusal, queries, "Q") from None
+
+    def _queries(self, Q: Any) -> tuple[Floats | None, tuple[int, ...]]:
+        """The queries as a matrix, and the shape of one value for each."""
+        if Q is None:
+            return None, (len(self),)
+        queries = as_numbers(Q, "Q", self.dtype)
+        shape = queries.shape[:-1]
+        if queries.ndim == 1:
+            queries = queries[None]
+        check_shape(queries.shape, "Q", allow_empty=True)
+        if queries.shape[1] != self.n_features:
+            raise ValueError(
+                f"Q has {queries.shape[1]} columns, but the index has {self.n_features}."
+            )
+        return queries, shape
+
+    def _radii(self, r: Any, name: str, shape: tuple[int, ...]) -> Floats:
+        radii = as_numbers(r, name)
+        if radii.shape not in ((), (1,), shape):
+            raise ValueError(
+                f"{name} must be one value, or one for each query, but has shape {radii.shape}."
+            )
+        if not (radii >= 0).all():
+            raise ValueError(f"{name} must not be negative or NaN.")
+        with np.errstate(over="ignore", under="ignore"):
+            return radii.astype(self.dtype, copy=False)
+
+    def _checked_k(self, k: Any, own_rows: bool) -> int:
+        if (k := check_count(k, "k")) > len(self) - own_rows:
+            others = " besides the row itself" if own_rows else ""
+            raise ValueError(f"k is {k}, but the index has only {len(self) - own_rows} rows{others}.")
+        return k
+
+    def _results(self, shape: tuple[int, ...]) -> tuple[Floats, Integers]:
+        self._check_fits(shape[0] * shape[-1] if len(shape) == 2 else shape[0])
+        return np.empty(shape, self.dtype), np.empty(shape, np.int64)
+
+    def _check_fits(self, neighbours: int, at_least: bool = False) -> None:
+        what = f"{'The first' if at_least else 'The'} {neighbours:,} neighbours"
+        check_memory(neighbours * (self.dtype.itemsize + _RESULT_BYTES), what)
+
+
+class KDTree(Index):
+    """A median-split k-d tree: the faster index where the data has few dimensions.
+
+    `leaf_size` is the rows in a leaf. It changes the speed, and never the answers.
+
+    >>> tree = KDTree([[0, 2], [2, 0], [3, 1], [5, 1]], metric="manhattan")
+    >>> tree.query([3, 0], k=2)
+    (array([1., 1.]), array([1, 2]))
+    """
+
+    _kind = "tree"
+
+    def __init__(
+        self,
+        X: Any,
+        metric: str = "euclidean",
+        leaf_size: int | None = None,
+        n_jobs: int | None = None,
+        **params: Any,
+    ) -> None:
+        super().__init__(X, metric, leaf_size, n_jobs, params)
+
+
+class BruteForce(Index):
+    """A scan of every row: the faster index where the data has many dimensions.
+
+    >>> index = BruteForce([[0, 2], [2, 0], [3, 1], [5, 1]])
+    >>> index.count_radius(None, 2.0)
+    array([0, 1, 2, 1])
+    """
+
+    _kind = "brute"
+
+    def __init__(
+        self, X: Any, metric: str = "euclidean", n_jobs: int | None = None, **params: Any
+    ) -> None:
+        super().__init__(X, metric, None, n_jobs, params)
+
+
+def build_index(
+    X: Any,
+    metric: str = "euclidean",
+    leaf_size: int | None = None,
+    n_jobs: int | None = None,
+    **params: Any,
+) -> Index:
+    """A `KDTree` or a `BruteForce`, whichever suits this data. Their answers are the same."""
+    rows = as_matrix(X, "X")
+    if rows.shape[1] <= 8:
+        return KDTree(rows, metric, leaf_size, n_jobs, **params)
+    return BruteForce(rows, metric, n_jobs, **params)

@@ -1,0 +1,77 @@
+"""Compile the kernels once for each instruction set and precision. pyproject.toml has the rest."""
+
+import os
+import sysconfig
+from glob import glob
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mavx512vnni"]
+INSTRUCTION_SETS = {"baseline": []}
+if "x86_64" in sysconfig.get_platform():
+    INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
+
+KERNELS = ["_distances", "_kdtree"]
+PLAIN_MODULES = ["_core", "_votes"]
+# Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
+# would depend on the build.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
+
+
+def extension(name: str, source: str, flags: list[str]) -> Extension:
+    return Extension(
+        name,
+        [source],
+        include_dirs=["knn"],
+        depends=glob("knn/*.h"),
+        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        extra_compile_args=FLAGS + flags,
+        py_limited_api=True,
+    )
+
+
+def builds_of(kernel: str, source: str) -> list[Extension]:
+    builds = []
+    for instruction_set, flags in INSTRUCTION_SETS.items():
+        for bits in (32, 64):
+            name = f"{kernel}_{instruction_set}_{bits}"
+            macros = [f"-DKNN_BITS={bits}", f"-DPyInit_{kernel}=PyInit_{name}"]
+            builds.append(extension(f"knn._builds.{name}", write_unit(name, source), flags + macros))
+            builds[-1].depends.append(source)
+    return builds
+
+
+def write_unit(name: str, source: str) -> str:
+    """Give each build a source file of its own, or they would share one object file."""
+    path = f"build/units/{name}.c"
+    if not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "w") as file:
+            file.write(f'#include "../../{source}"\n')
+    return path
+
+
+class BuildExtensions(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+
+def extensions() -> list[Extension]:
+    modules = [extension(f"knn.{name}", f"knn/{name}.pyx", []) for name in PLAIN_MODULES + KERNELS]
+    result = []
+    for module in cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES):
+        name = module.name.removeprefix("knn.")
+        result += builds_of(name, module.sources[0]) if name in KERNELS else [module]
+    return result
+
+
+setup(
+    ext_modules=extensions(),
+    cmdclass={"build_ext": BuildExtensions},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)
