@@ -1,0 +1,167 @@
+"""Column statistics, and the scalings made from them, at any offset and magnitude.
+
+Sums run on each column times a power of two (its `unit`), so that no square overflows or
+vanishes. A mean is held in two parts, because at a large offset its rounding alone can be a good
+part of the standard deviation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knn._parallel import run
+from knn._validation import FLOAT64, Floats, cell_error, check_finite
+
+_BLOCK_CELLS = 1 << 16  # A block stays in cache through several passes.
+_BLOCK_COST = 100_000  # Nanoseconds.
+
+
+def unit_for(magnitude: Any) -> Floats:
+    """A power of two that brings `magnitude` near 1."""
+    return np.ldexp(1.0, -np.maximum(np.frexp(magnitude)[1], -1000))
+
+
+class Moments(NamedTuple):
+    """What scaling needs to know of each column. The last three are of the column times `unit`."""
+
+    n_rows: int
+    low: Floats
+    high: Floats
+    unit: Floats
+    mean: Floats
+    residual: Floats  # What rounding left out of `mean`.
+    deviation: Floats
+
+    @classmethod
+    def measure(cls, rows: Floats, n_jobs: int | None = None) -> Moments:
+        parts: dict[int, Moments] = {}
+
+        def measure_block(block: slice) -> None:
+            parts[block.start] = cls._of_block(rows[block])
+
+        # A block of few rows would be no larger than its moments.
+        _for_blocks(measure_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 128), n_jobs)
+        moments = cls.merge([parts[start] for start in sorted(parts)])
+        if not np.isfinite(moments.mean).all():
+            check_finite(rows, "X")
+        return moments
+
+    @classmethod
+    def _of_block(cls, rows: Floats) -> Moments:
+        # NumPy reduces quickly only along a long contiguous axis.
+        columns = rows.T.astype(FLOAT64, order="C" if len(rows) > rows.shape[1] else "F")
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        unit = unit_for(np.maximum(-low, high))
+        columns *= unit[:, None]
+        mean = columns.sum(axis=1) / len(rows)
+        columns -= mean[:, None]
+        residual = columns.sum(axis=1) / len(rows)
+        columns -= residual[:, None]
+        deviation = np.sqrt(np.square(columns, out=columns).sum(axis=1) / len(rows))
+        return cls(len(rows), low, high, unit, mean, residual, deviation)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Moments]) -> Moments:
+        """The moments of all the parts' rows together."""
+        if len(parts) == 1:
+            return parts[0]
+        counts, lows, highs, units, means, residuals, deviations = map(
+            np.array, zip(*parts, strict=True)
+        )
+        low, high = lows.min(axis=0), highs.max(axis=0)
+        unit = unit_for(np.maximum(-low, high))
+        shares = (counts / counts.sum())[:, None]
+        with np.errstate(all="ignore"):
+            ratios = unit / units
+            mean = (shares * (means * ratios)).sum(axis=0)
+            gaps = (means * ratios - mean) + residuals * ratios
+            residual = (shares * gaps).sum(axis=0)
+            variance = (shares * ((deviations * ratios) ** 2 + (gaps - residual) ** 2)).sum(axis=0)
+        return cls(int(counts.sum()), low, high, unit, mean, residual, np.sqrt(variance))
+
+
+class Scaling(NamedTuple):
+    """The map `(x * unit - origin - residual) / spread` of each column, computed in float64."""
+
+    unit: Floats
+    origin: Floats
+    residual: Floats
+    spread: Floats
+
+    @classmethod
+    def standard(cls, moments: Moments) -> Scaling:
+        return cls._unless_constant(moments, moments.mean, moments.residual, moments.deviation)
+
+    @classmethod
+    def minmax(cls, moments: Moments) -> Scaling:
+        low, high = moments.low * moments.unit, moments.high * moments.unit
+        return cls._unless_constant(moments, low, 0.0, high - low)
+
+    @classmethod
+    def _unless_constant(cls, moments: Moments, origin: Any, residual: Any, spread: Any) -> Scaling:
+        """A constant column is only shifted, to exactly 0."""
+        varies = moments.low < moments.high
+        return cls(
+            np.where(varies, moments.unit, 1.0),
+            np.where(varies, origin, moments.low),
+            np.where(varies, residual, 0.0),
+            np.where(varies, spread, 1.0),
+        )
+
+    def apply(self, rows: Floats, dtype: np.dtype[Any], n_jobs: int | None = None) -> Floats:
+        return _map_rows(self._forward, rows, dtype, n_jobs)
+
+    def undo(self, rows: Floats) -> Floats:
+        return _map_rows(self._backward, rows, rows.dtype, None)
+
+    def _forward(self, rows: Floats, out: Floats) -> None:
+        shifted = rows * self.unit
+        shifted -= self.origin
+        shifted -= self.residual
+        np.divide(shifted, self.spread, out)
+
+    def _backward(self, rows: Floats, out: Floats) -> None:
+        shifted = rows * self.spread
+        shifted += self.residual
+        shifted += self.origin
+        np.divide(shifted, self.unit, out)
+
+
+SCALINGS = {"standard": Scaling.standard, "minmax": Scaling.minmax}
+
+
+def _map_rows(
+    formula: Callable[[Floats, Floats], None],
+    rows: Floats,
+    dtype: np.dtype[Any],
+    n_jobs: int | None,
+) -> Floats:
+    result = np.empty(rows.shape, dtype)
+    faults: list[slice] = []
+
+    def map_block(block: slice) -> None:
+        out = result[block]
+        formula(rows[block], out)
+        if np.count_nonzero(np.isfinite(out)) < out.size:
+            faults.append(block)
+
+    _for_blocks(map_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 1), n_jobs)
+    if faults:
+        check_finite(rows, "X")
+        advice = f"It is so far from the training rows that scaling it overflows {dtype}."
+        raise cell_error("X", "an extreme value", ~np.isfinite(result), advice)
+    return result
+
+
+def _for_blocks(task: Callable[[slice], None], n_rows: int, size: int, n_jobs: int | None) -> None:
+    """Run `task` on slices of `size` rows, the same slices for any number of threads."""
+
+    def work(start: int, stop: int) -> None:
+        with np.errstate(all="ignore"):  # Callers look at the result instead.
+            for first in range(start * size, stop * size, size):
+                task(slice(first, first + size))
+
+    run(work, -(-n_rows // size), _BLOCK_COST, n_jobs)
