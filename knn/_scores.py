@@ -1,0 +1,60 @@
+"""How good predictions are: accuracy and R²."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from knn._labels import Array
+from knn._protocol import sklearn_exception
+from knn._scaling import unit_for
+from knn._validation import FLOAT64, Floats, as_numbers
+
+
+def accuracy(truth: Array, predicted: Array, sample_weight: Any = None) -> float:
+    """The share of rows whose every label is right."""
+    truth, predicted, weights = _aligned(truth, predicted, sample_weight)
+    if isinstance(truth.flat[0], str) != isinstance(predicted.flat[0], str):
+        raise ValueError(
+            f"y has labels like {truth.item(0)!r}, but the model was fitted on labels like "
+            f"{predicted.item(0)!r}. Text equals only text."
+        )
+    return float(np.average((truth == predicted).all(axis=1), weights=weights))
+
+
+def r_squared(truth: Floats, predicted: Floats, sample_weight: Any = None) -> float:
+    """R², averaged over the columns. A constant column scores 1 if it is matched exactly, or 0."""
+    truth, predicted, weights = _aligned(truth, predicted, sample_weight)
+    if len(truth) == 1:
+        category = sklearn_exception("UndefinedMetricWarning", UserWarning)
+        warnings.warn("R² is undefined for one row.", category, stacklevel=3)
+        return np.nan
+    unit = unit_for(np.abs(truth).max(axis=0))
+    with np.errstate(all="ignore"):
+        truth, predicted = truth * unit, predicted * unit
+        error = np.average((truth - predicted) ** 2, 0, weights)
+        # Measured from a row that counts, a constant column has a variance of exactly 0.
+        shifted = truth - truth[0 if weights is None else np.argmax(weights)]
+        variance = np.average((shifted - np.average(shifted, 0, weights)) ** 2, 0, weights)
+        return float(np.where(variance > 0, 1 - error / variance, error == 0).mean())
+
+
+def _aligned(truth: Array, predicted: Array, sample_weight: Any) -> tuple[Array, Array, Any]:
+    count = len(truth)
+    if count == 0:
+        raise ValueError("X has no rows to score.")
+    truth, predicted = truth.reshape(count, -1), predicted.reshape(count, -1)
+    if truth.shape != predicted.shape:
+        raise ValueError(
+            f"y has {truth.shape[1]} column(s), but the model predicts {predicted.shape[1]}."
+        )
+    if sample_weight is None:
+        return truth, predicted, None
+    weights = as_numbers(sample_weight, "sample_weight", FLOAT64)
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight must have shape ({count},), not {weights.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample_weight must be finite, not negative, and not all zero.")
+    return truth, predicted, weights * unit_for(weights.max())

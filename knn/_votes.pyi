@@ -1,0 +1,24 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from knn._validation import Floats, Integers
+
+TIE_RULES: dict[str, int]
+
+def tally(
+    indices: Integers,
+    weights: Floats | None,
+    codes: Integers,
+    class_weights: Floats,
+    rule: int,
+    draws: NDArray[np.uint64] | None,
+    winners: Integers,
+    shares: Floats | None,
+    start: int,
+    stop: int,
+) -> None: ...
+def average(
+    indices: Integers, weights: Floats | None, targets: Floats, means: Floats, start: int, stop: int
+) -> None: ...
+def invert(distances: Floats, weights: Floats) -> None: ...
+def hash_rows(rows: Floats, seed: int, draws: NDArray[np.uint64]) -> None: ...

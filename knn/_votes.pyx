@@ -1,0 +1,171 @@
+"""Turn neighbours, sorted nearest first, into votes and averages.
+
+Each row is summed in neighbour order, so a result does not depend on its batch. Callers vouch for
+shapes and index ranges, and that a row's weights are at most 1, and not all 0.
+"""
+
+from cython cimport floating
+from libc.math cimport isfinite, nextafter
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+
+cdef enum:
+    NEAREST, FIRST, RANDOM
+
+TIE_RULES = {"nearest": NEAREST, "first": FIRST, "random": RANDOM}
+
+
+cdef struct Poll:
+    double* totals  # By class code, and all 0 between queries.
+    int64_t* candidates  # The classes that have votes, by their nearest neighbour.
+    Py_ssize_t size
+
+
+cdef inline void cast_vote(Poll* poll, int64_t code, double weight) noexcept nogil:
+    # Stored always and kept only if new: a branch here would be mispredicted.
+    poll.candidates[poll.size] = code
+    poll.size += (poll.totals[code] == 0) & (weight > 0)
+    poll.totals[code] += weight
+
+
+cdef inline int64_t elect(const Poll* poll, int rule, uint64_t draw) noexcept nogil:
+    """The class with the largest total, with `rule` deciding among equals."""
+    cdef int64_t code, winner = poll.candidates[0]
+    cdef uint64_t tied = 1
+    cdef Py_ssize_t i
+    for i in range(1, poll.size):
+        code = poll.candidates[i]
+        if poll.totals[code] > poll.totals[winner]:
+            winner, tied = code, 1
+        elif poll.totals[code] == poll.totals[winner]:
+            tied += 1
+            # Taking the n-th of the tied with chance 1/n leaves each equally likely.
+            if rule == FIRST and code < winner or rule == RANDOM and mix(draw + tied) % tied == 0:
+                winner = code
+    return winner
+
+
+cdef inline void write_shares(const Poll* poll, int64_t winner, double* shares) noexcept nogil:
+    """Store each candidate's share of the vote, such that the first largest is the winner's."""
+    cdef double total = 0
+    cdef int64_t code
+    cdef Py_ssize_t i
+    for i in range(poll.size):
+        total += poll.totals[poll.candidates[i]]
+    cdef double top = poll.totals[winner] / total
+    shares[winner] = top
+    for i in range(poll.size):
+        code = poll.candidates[i]
+        if code != winner:
+            shares[code] = poll.totals[code] / total
+            if code < winner and shares[code] == top:
+                shares[winner] = nextafter(top, 2)
+
+
+cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
+    """SplitMix64's finaliser: every bit of the input reaches every bit of the output."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    return bits ^ (bits >> 31)
+
+
+def tally(
+    const int64_t[:, :] indices,
+    const double[:, :] weights,
+    const int64_t[::1] codes,
+    const double[::1] class_weights,
+    int rule,
+    const uint64_t[::1] draws,
+    int64_t[::1] winners,
+    double[:, ::1] shares,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Fill rows `start:stop` of `winners`, and of the zeroed `shares` unless it is None.
+
+    `weights` is None for equal votes, and `draws` is None unless the rule is random.
+    """
+    cdef bint weighted = weights is not None, drawn = draws is not None, shared = shares is not None
+    cdef Py_ssize_t row, i, k = indices.shape[1]
+    cdef Poll poll
+    poll.totals = <double*>calloc(class_weights.shape[0], sizeof(double))
+    poll.candidates = <int64_t*>calloc(class_weights.shape[0] + 1, sizeof(int64_t))
+    try:
+        if poll.totals == NULL or poll.candidates == NULL:
+            raise MemoryError("There is no memory left to count votes in.")
+        with nogil:
+            for row in range(start, stop):
+                poll.size = 0
+                for i in range(k):
+                    cast_vote(&poll, codes[indices[row, i]], weights[row, i] if weighted else 1)
+                for i in range(poll.size):
+                    poll.totals[poll.candidates[i]] *= class_weights[poll.candidates[i]]
+                winners[row] = elect(&poll, rule, draws[row] if drawn else 0)
+                if shared:
+                    write_shares(&poll, winners[row], &shares[row, 0])
+                for i in range(poll.size):
+                    poll.totals[poll.candidates[i]] = 0
+    finally:
+        free(poll.totals)
+        free(poll.candidates)
+
+
+def average(
+    const int64_t[:, :] indices,
+    const double[:, :] weights,
+    const double[:, ::1] targets,
+    double[:, ::1] means,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Fill rows `start:stop` of `means` with the weighted mean of the neighbours' targets."""
+    cdef bint weighted = weights is not None
+    cdef Py_ssize_t row, column, i, k = indices.shape[1]
+    cdef double weight, total, mean
+    with nogil:
+        for row in range(start, stop):
+            for column in range(targets.shape[1]):
+                total = mean = 0
+                for i in range(k):
+                    weight = weights[row, i] if weighted else 1
+                    total += weight
+                    mean += weight * targets[indices[row, i], column]
+                mean /= total
+                if not isfinite(mean):
+                    # The sum overflowed. Dividing first cannot, but rounds more.
+                    mean = 0
+                    for i in range(k):
+                        weight = weights[row, i] if weighted else 1
+                        mean += weight / total * targets[indices[row, i], column]
+                    if not isfinite(mean):
+                        mean = nextafter(mean, 0)  # Rounded up past the largest number.
+                means[row, column] = mean
+
+
+def invert(const floating[:, :] distances, double[:, ::1] weights):
+    """Fill `weights` in proportion to 1/d. Neighbours at distance 0 share the whole vote."""
+    cdef Py_ssize_t row, i
+    cdef double nearest
+    with nogil:
+        for row in range(distances.shape[0]):
+            # Relative to the nearest, since 1/d overflows for a tiny d.
+            nearest = distances[row, 0]
+            for i in range(distances.shape[1]):
+                weights[row, i] = nearest / distances[row, i] if distances[row, i] > 0 else 1
+
+
+def hash_rows(const floating[:, :] rows, uint64_t seed, uint64_t[::1] draws):
+    """Fill `draws` with random bits that depend only on the seed and each row's values."""
+    cdef Py_ssize_t row, column
+    cdef uint64_t bits, state
+    cdef double value
+    with nogil:
+        for row in range(rows.shape[0]):
+            state = mix(seed + 0x9E3779B97F4A7C15ULL)
+            for column in range(rows.shape[1]):
+                value = rows[row, column] if rows[row, column] != 0 else 0  # -0 is 0.
+                memcpy(&bits, &value, sizeof(bits))
+                state = mix(state + bits)
+            draws[row] = state
