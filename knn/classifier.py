@@ -1,0 +1,154 @@
+"""Classification by the votes of the nearest training rows."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from knn._labels import Array, Labels, as_labels
+from knn._predictor import NeighborPredictor
+from knn._protocol import sklearn_exception
+from knn._scores import accuracy
+from knn._validation import Floats, Integers
+from knn._voting import TieBreak, Weights, check_weights, vote
+
+__all__ = ["KNeighborsClassifier"]
+
+
+class KNeighborsClassifier(NeighborPredictor):
+    """Predict the class that most of a row's nearest training rows have.
+
+    Parameters
+    ----------
+    n_neighbors : int or "all"
+        How many neighbours vote.
+    weights : "uniform", "distance" or callable
+        With "distance" a vote counts 1/d, and neighbours at distance 0 share the whole vote.
+        A callable takes a 2-D array of distances and returns weights of the same shape.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As in `NearestNeighbors`.
+    scale : "auto", "standard", "minmax" or None
+        How columns are scaled. "auto" standardises a data frame and leaves an array as it is.
+    class_weight : None, "balanced" or dict
+        A positive factor on each class's votes. "balanced" divides them by the class's size.
+    tie_break : "nearest", "first" or "random"
+        An even vote goes to the tied class with the nearest neighbour, to the smallest label
+        (scikit-learn's rule), or to one drawn by `random_state` and the query's values.
+    random_state : int, Generator, RandomState or None
+        Seeds `tie_break="random"`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted. A list of such arrays if `y` has several columns.
+    scale_ : "standard", "minmax" or None
+        The scaling in use.
+
+    Examples
+    --------
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[0.8], [4.2]]).tolist()
+    ['low', 'high']
+    >>> model.predict_proba([[0.8]]).round(2)
+    array([[0.33, 0.67]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int | None = None,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = "auto",
+        class_weight: str | Mapping[Any, float] | None = None,
+        tie_break: str = "nearest",
+        random_state: Any = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.scale = scale
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Index the rows of `X`. `y` has a label for each, or several columns of labels."""
+        check_weights(self.weights)
+        ties = TieBreak(self.tie_break, self.random_state)
+        space, rows = self._fit_space(X)
+        y = as_labels(y, len(rows))
+        if y.shape[1:] == (1,):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+                sklearn_exception("DataConversionWarning", UserWarning),
+                stacklevel=2,
+            )
+        outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
+        self._fit_index(space, rows)
+        self._outputs, self._ties = outputs, ties
+        self.classes_ = _one_or_all([labels.classes for labels in outputs])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class. With `X=None`, each training row's, from its other neighbours."""
+        winners = self._vote(X, probabilities=False)
+        if len(winners) == 1:
+            return self.classes_[winners[0]]
+        return np.column_stack(list(map(np.take, self.classes_, winners)))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, in the order of `classes_`. Its argmax is `predict`.
+
+        If `y` had several columns, a list with an array for each.
+        """
+        return _one_or_all(self._vote(X, probabilities=True))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict(X)`. With `X=None`, the leave-one-out accuracy."""
+        predicted = self.predict(X)
+        return accuracy(as_labels(y, len(predicted)), predicted, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_label=True)
+        return tags
+
+    def _vote(self, X: Any, probabilities: bool) -> list[Array]:
+        """For each column of y, the winners' codes or every class's probability."""
+        queries = self._queries(X)
+        outputs, rule = self._outputs, self._ties.rule
+        draws = self._ties.draw(lambda: self._index.data if queries is None else queries)
+
+        def decide(
+            indices: Integers, weights: Floats | None, places: slice | Integers
+        ) -> list[Array]:
+            lots = None if draws is None else draws[places]
+            results: list[Array] = []
+            for labels in outputs:
+                shares = np.zeros((len(indices), len(labels.classes))) if probabilities else None
+                winners = vote(indices, weights, labels, rule, lots, self.n_jobs, shares)
+                results.append(winners if shares is None else shares)
+            return results
+
+        width = sum(len(labels.classes) for labels in outputs) if probabilities else len(outputs)
+        return self._predict(queries, decide, width)
+
+
+def _one_or_all(arrays: list[Array]) -> Any:
+    return arrays[0] if len(arrays) == 1 else arrays

@@ -1,0 +1,92 @@
+"""Regression by the mean of the nearest training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from knn._labels import as_targets
+from knn._predictor import NeighborPredictor
+from knn._scores import r_squared
+from knn._validation import Floats
+from knn._voting import Weights, average, check_weights
+
+__all__ = ["KNeighborsRegressor"]
+
+
+class KNeighborsRegressor(NeighborPredictor):
+    """Predict the weighted mean of the targets of a row's nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors, weights, scale
+        As in `KNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    scale_ : "standard", "minmax" or None
+        The scaling in use.
+
+    Examples
+    --------
+    >>> model = KNeighborsRegressor(2, weights="distance").fit([[0], [4], [9]], [10, 50, 70])
+    >>> model.predict([[1], [4]])
+    array([20., 50.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int | None = None,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = "auto",
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.scale = scale
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Index the rows of `X`. `y` has a number for each, or several columns of numbers."""
+        check_weights(self.weights)
+        space, rows = self._fit_space(X)
+        targets = as_targets(y, len(rows)).copy()
+        self._fit_index(space, rows)
+        self._targets = targets
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Each row's value. With `X=None`, each training row's, from its other neighbours."""
+        queries = self._queries(X)
+        columns = self._targets.reshape(len(self._targets), -1)
+        (means,) = self._predict(
+            queries,
+            lambda indices, weights, _: [average(indices, weights, columns, self.n_jobs)],
+            width=columns.shape[1],
+        )
+        return means.ravel() if self._targets.ndim == 1 else means
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of `predict(X)`, averaged over the columns of `y`. `X=None` is leave-one-out."""
+        predicted = self.predict(X)
+        return r_squared(as_targets(y, len(predicted)), predicted, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
