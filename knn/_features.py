@@ -52,11 +52,13 @@ class Features:
 
 def _as_frame(X: Any) -> Any:
     """`X` as a narwhals frame, or None if it is not a frame."""
-    if not hasattr(X, "columns"):
+    if not hasattr(type(X), "columns"):
         return None
     import narwhals
 
-    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
+    frame = narwhals.from_native(X, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect or compute it first.")
     return frame if isinstance(frame, narwhals.DataFrame) else None
 
 

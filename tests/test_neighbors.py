@@ -150,3 +150,8 @@ def test_nullable_columns(dtype):
     assert NearestNeighbors(1).fit(frame[:2]).kneighbors()[0].tolist() == [[1], [1]]
     with pytest.raises(ValueError, match=r"missing value .* row 2, column 'a'"):
         NearestNeighbors().fit(frame)
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match="X is a lazy frame"):
+        NearestNeighbors().fit(pl.LazyFrame({"a": [1, 2]}))
