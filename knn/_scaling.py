@@ -52,7 +52,7 @@ class Moments(NamedTuple):
     @classmethod
     def _of_block(cls, rows: Floats) -> Moments:
         # NumPy reduces quickly only along a long contiguous axis.
-        columns = rows.T.astype(FLOAT64, order="C" if len(rows) > rows.shape[1] else "F")
+        columns = rows.T.astype(FLOAT64, order="C" if rows.shape[1] < 48 else "F")
         low, high = columns.min(axis=1), columns.max(axis=1)
         unit = unit_for(np.maximum(-low, high))
         columns *= unit[:, None]
