@@ -40,7 +40,9 @@ def builds_of(kernel: str, source: str) -> list[Extension]:
         for bits in (32, 64):
             name = f"{kernel}_{instruction_set}_{bits}"
             macros = [f"-DKNN_BITS={bits}", f"-DPyInit_{kernel}=PyInit_{name}"]
-            builds.append(extension(f"knn._builds.{name}", write_unit(name, source), flags + macros))
+            builds.append(
+                extension(f"knn._builds.{name}", write_unit(name, source), flags + macros)
+            )
             builds[-1].depends.append(source)
     return builds
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from knn._protocol import check_choice
 from knn._scaling import unit_for
-from knn._validation import FLOAT64, Floats, Integers, RowError, _as_array, as_numbers
+from knn._validation import FLOAT64, Floats, Integers, RowError, as_array, as_numbers
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
@@ -41,7 +41,7 @@ def as_targets(y: Any, n_rows: int) -> Floats:
 def as_labels(y: Any, n_rows: int) -> Array:
     """`y` as class labels of their own type, in one column or several."""
     _require(y)
-    labels = _as_array(y, "y")
+    labels = as_array(y, "y")
     _check_shape(labels, n_rows)
     if labels.dtype.kind in "SU" and isinstance(y, list | tuple):
         # Beside text, NumPy turns a list's numbers and NaN into text too.

@@ -71,6 +71,8 @@ def _checked_weights(w: Any, X: Floats) -> Floats:
     if weights.min() < 0 or weights.max() == 0:
         raise ValueError("w must have no negative weight and at least one above 0.")
     limits = np.finfo(X.dtype)
-    if weights[weights > 0].min() < float(limits.tiny) or weights.max() > float(limits.max) / len(w):
+    if weights[weights > 0].min() < float(limits.tiny) or weights.max() > float(limits.max) / len(
+        w
+    ):
         raise ValueError(f"w has a weight that is too large or small for {X.dtype}. Rescale it.")
     return weights

@@ -150,7 +150,7 @@ cdef inline bint load_rows(Index* index, const real* X, Py_ssize_t first,
 cdef inline void build_subtree(Index* index, int level, Py_ssize_t number,
                                real* scratch) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
-    cdef Py_ssize_t start, column
+    cdef Py_ssize_t start
     if level < tree.depth:
         split(index, level, number, scratch)
         build_subtree(index, level + 1, 2 * number, scratch)
@@ -174,9 +174,8 @@ cdef inline unrolled bounds(const real* lows, const real* highs, Py_ssize_t coun
 cdef inline void set_box(const Index* index, real* box, const real* columns, Py_ssize_t stride,
                          Py_ssize_t to_highs, Py_ssize_t count) noexcept nogil:
     """Enclose `count` rows or boxes. With none the box is inside out, and infinitely far."""
-    cdef Py_ssize_t column
     cdef real unused
-    for column in range(index.d):
+    for _ in range(index.d):
         bounds(columns, columns + to_highs, count, box, box + FAN)
         columns, box = columns + stride, box + 2 * FAN
     bounds(columns, columns, count, box, &unused)

@@ -43,7 +43,7 @@ def cell_error(name: str, what: str, where: Any, advice: str) -> ValueError:
 
 def as_numbers(value: Any, name: str, dtype: np.dtype[Any] | None = None) -> Floats:
     """`value` as an aligned C-ordered array of `dtype`: by default float32 if it is, or float64."""
-    array = value if type(value) is np.ndarray else _as_array(value, name)
+    array = value if type(value) is np.ndarray else as_array(value, name)
     if dtype is None:
         dtype = FLOAT32 if array.dtype.char == "f" else FLOAT64
     if array.dtype == dtype:
@@ -112,7 +112,7 @@ def check_memory(n_bytes: int, what: str) -> None:
         )
 
 
-def _as_array(value: Any, name: str) -> np.ndarray[Any, Any]:
+def as_array(value: Any, name: str) -> np.ndarray[Any, Any]:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(value):
         raise TypeError(f"{name} is sparse, and dense data is required. Pass {name}.toarray().")

@@ -96,7 +96,9 @@ class Index:
         k = self._checked_k(k, own_rows=Q is None)
         distances, indices = self._results((*shape, k))
         count = distances.size // k
-        self._search(queries, 0, count, k, n_jobs, radii=limits, distances=distances, indices=indices)
+        self._search(
+            queries, 0, count, k, n_jobs, radii=limits, distances=distances, indices=indices
+        )
         return distances, indices
 
     def query_radius(
@@ -125,7 +127,7 @@ class Index:
     def _query_own(
         self, start: int, stop: int, k: int, n_jobs: int | None
     ) -> tuple[Floats, Integers, Integers]:
-        """`query(None, k)` for a slice of the rows in the index's order, and which rows they are."""
+        """`query(None, k)` for a slice of the rows in the index's order, and their numbers."""
         count, k = min(stop, len(self)) - start, self._checked_k(k, own_rows=True)
         distances, indices = self._results((count, k))
         rows = np.empty(count, np.int64)
@@ -188,7 +190,9 @@ class Index:
     def _checked_k(self, k: Any, own_rows: bool) -> int:
         if (k := check_count(k, "k")) > len(self) - own_rows:
             others = " besides the row itself" if own_rows else ""
-            raise ValueError(f"k is {k}, but the index has only {len(self) - own_rows} rows{others}.")
+            raise ValueError(
+                f"k is {k}, but the index has only {len(self) - own_rows} rows{others}."
+            )
         return k
 
     def _results(self, shape: tuple[int, ...]) -> tuple[Floats, Integers]:

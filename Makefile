@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h)
+KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py
+
+.PHONY: demo test test-simd test-install lint race bench profile
+
+demo: .venv/.dev
+	$(BIN)/python examples/digits.py
+
+test: .venv/.dev
+	$(BIN)/pytest -q
+
+test-simd: .venv/.dev
+	set -e; for name in $$($(BIN)/python -c 'import knn; print(*knn._core.SUPPORTED)'); do \
+		echo "KNN_SIMD=$$name"; KNN_SIMD=$$name $(BIN)/pytest -q $(KERNEL_TESTS); done
+
+test-install: .venv/.dev
+	bash tests/install.sh $(BIN)/python
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml knn._core knn._votes
+
+race: .venv/.bench
+	$(BIN)/python -m benchmarks.race $(ARGS)
+
+bench: .venv/.bench
+	$(BIN)/pytest benchmarks $(ARGS)
+
+profile: .venv/.bench
+	PATH="$(BIN):$$PATH" python -m benchmarks.hotspots $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.dev: $(COMPILED) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@
+
+.venv/.bench: pyproject.toml | .venv/.dev
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	touch $@

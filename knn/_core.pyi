@@ -1,0 +1,46 @@
+from typing import Any, Self
+
+import numpy as np
+from typing_extensions import disjoint_base
+
+from knn._validation import Floats, Integers
+
+SUPPORTED: tuple[str, ...]
+INSTRUCTION_SET: str
+
+class Refusal(Exception): ...
+
+@disjoint_base
+class Core:
+    def __new__(
+        cls,
+        kind: str,
+        X: Floats,
+        p: float,
+        weights: Floats | None,
+        squared: bool,
+        leaf_size: int,
+        n_jobs: int | None,
+    ) -> Self: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def nbytes(self) -> int: ...
+    def rows(self) -> Floats: ...
+    def search(
+        self,
+        queries: Floats | None,
+        first: int,
+        count: int,
+        k: int,
+        n_jobs: int | None,
+        *,
+        radii: Floats | None = None,
+        counts: Integers | None = None,
+        offsets: Integers | None = None,
+        distances: Floats | None = None,
+        indices: Integers | None = None,
+        own_rows: Integers | None = None,
+    ) -> None: ...
+    def query_few(self, Q: object, k: object) -> tuple[Floats, Integers] | None: ...
+    def fill(self, queries: Floats | None, matrix: Floats, n_jobs: int | None) -> None: ...

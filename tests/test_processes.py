@@ -1,0 +1,111 @@
+"""Threads, fork, exit, Ctrl-C and the choice of instruction set."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from reference import assert_same
+
+import knn
+from knn._parallel import run
+
+SETUP = """
+import os, sys, threading, numpy as np, knn
+X = np.random.default_rng(0).random((50_000, 3))
+index = knn.KDTree(X, n_jobs=1)
+def works(n_jobs=2):
+    return (index.query(X, 1, n_jobs)[1][:, 0] == np.arange(len(X))).all()
+"""
+
+
+def output_of(script, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    return done.stdout.strip() if done.returncode == 0 else done.stderr
+
+
+def test_importing_loads_no_other_package_than_numpy():
+    script = """
+import sys, numpy
+before = set(sys.modules)
+import knn
+print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
+    assert {name for name in output_of(script).split() if "cython" not in name} == {"knn"}
+
+
+def test_a_forked_child_has_threads_of_its_own():
+    script = """
+works()
+if os.fork() == 0:
+    os._exit(0 if works() and threading.active_count() == 2 else 1)
+print(os.wait()[1])"""
+    assert output_of(SETUP + script) == "0"
+
+
+@pytest.mark.parametrize("before", ["", "works()"])
+def test_a_query_works_at_exit(before):
+    script = f"{before}\nimport atexit; atexit.register(lambda: print(works()))"
+    assert output_of(SETUP + script) == "True"
+
+
+def test_one_granted_core_starts_no_thread():
+    script = SETUP + "print(works(None), threading.active_count())"
+    assert output_of(script, OMP_NUM_THREADS="1") == "True 1"
+
+
+def test_ctrl_c_ends_a_search_that_would_take_minutes():
+    script = """
+import signal
+slow = knn.BruteForce(np.tile(X, (10, 1)), "minkowski", p=2.5)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    slow.query(None, 1)
+except KeyboardInterrupt:
+    print(slow.query(X[7], 1)[1], works())"""
+    assert output_of(SETUP + script) == "[7] True"
+
+
+def test_an_unknown_instruction_set_is_refused():
+    assert "KNN_SIMD is 'mmx'" in output_of("import knn", KNN_SIMD="mmx")
+
+
+@pytest.mark.skipif("avx512" not in knn._core.SUPPORTED, reason="needs AVX2 and AVX-512")
+def test_instruction_sets_with_fma_give_the_same_bits():
+    script = """
+import hashlib, numpy as np, knn
+digest = hashlib.sha256()
+for dtype in "fd":
+    X = np.random.default_rng(0).normal(size=(1000, 19)).astype(dtype)
+    for p in (0.5, 1, 2, 3, 3.5, np.inf):
+        for kind in (knn.KDTree, knn.BruteForce):
+            digest.update(b"".join(kind(X, "minkowski", p=p).query(X[:100], 20)))
+print(digest.hexdigest())"""
+    narrow, wide = (output_of(script, KNN_SIMD=name) for name in ("avx2", "avx512"))
+    assert len(wide) == 64
+    assert narrow == wide
+
+
+@pytest.mark.parametrize("kind", [knn.KDTree, knn.BruteForce])
+def test_eight_threads_share_one_index(kind):
+    X = np.random.default_rng(0).random((5000, 8))
+    index = kind(X)
+    expected = index.query(X, 5, n_jobs=1)
+    with ThreadPoolExecutor(8) as pool:
+        for found in pool.map(lambda _: index.query(X, 5), range(8)):
+            assert_same(found, expected)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2, 64])
+def test_the_pool_covers_each_item_once(n_jobs):
+    visits = np.zeros(10_007, int)
+    run(lambda start, stop: np.add.at(visits, slice(start, stop), 1), len(visits), 1e5, n_jobs)
+    assert (visits == 1).all()
