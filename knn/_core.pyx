@@ -20,7 +20,8 @@ from importlib import import_module
 
 import numpy
 
-from knn._parallel import INLINE_TIME, run, thread_count
+from knn import _parallel
+from knn._parallel import run, thread_count
 
 
 cdef extern from "_simd.h":
@@ -31,7 +32,7 @@ cdef extern from "_simd.h":
 cdef enum:
     QUERY_BATCH = 96  # Brute force shares each pass over the rows among this many queries.
 
-cdef double inline_time = INLINE_TIME
+cdef double inline_time = _parallel.INLINE_TIME
 cdef object empty = numpy.empty, ndarray = numpy.ndarray, int64 = numpy.dtype(numpy.int64)
 
 SUPPORTED = ("baseline",) + ("avx2",) * bool(knn_has_avx2()) + ("avx512",) * bool(knn_has_avx512())
