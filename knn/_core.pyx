@@ -31,6 +31,7 @@ cdef extern from "_simd.h":
 
 cdef enum:
     QUERY_BATCH = 96  # Brute force shares each pass over the rows among this many queries.
+    BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
 
 cdef double inline_time = _parallel.INLINE_TIME
 cdef object empty = numpy.empty, ndarray = numpy.ndarray, int64 = numpy.dtype(numpy.int64)
@@ -174,15 +175,19 @@ cdef class Core:
         if not plain or not 0 < k <= index.n:
             return None
         search.k = k
-        if not 0 < count * self.handle.kernels.search_cost(index, search.k) < inline_time:
+        cdef double cost = count * self.handle.kernels.search_cost(index, search.k)
+        if not 0 < cost < inline_time:
             return None
         shape = (count, k) if axes == 2 else k
         distances, indices = empty(shape, self.dtype), empty(shape, int64)
         search.distances, search.indices = address(distances), <int64_t*>address(indices)
         cdef Py_ssize_t bad_query
         cdef Status status
-        with nogil:
+        if cost < BRIEF_TIME:
             status = self.handle.kernels.search(index, &search, 0, count, &bad_query)
+        else:
+            with nogil:
+                status = self.handle.kernels.search(index, &search, 0, count, &bad_query)
         return (distances, indices) if status == OK else None
 
     def fill(self, queries, matrix, n_jobs):

@@ -36,11 +36,11 @@ cdef struct Grid:
 cdef struct Encoded:
     double residual  # how far rounding moved the row, in steps
     double clamped  # how far clamping did
-    long long norm  # Σ code², or for an index's row Σ code (code - 2 MIDDLE_CODE)
+    long long norm  # its own part of a distance between codes: see `encode`
 
 
 cdef inline bint can_screen(const Index* index) noexcept nogil:
-    return (CODE_LEVELS > 0 and index.metric.p == 2 and index.n >= LEAST_SCREENED_ROWS
+    return (CODE_LEVELS > 0 and index.metric.whole_p in (1, 2) and index.n >= LEAST_SCREENED_ROWS
             and LEAST_SCREENED_COLUMNS <= index.d <= MOST_SCREENED_COLUMNS)
 
 
@@ -103,13 +103,28 @@ cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noex
             grid.origins[column] = grid.scales[column] = 0
 
 
-cdef inline Encoded encode(const Grid* grid, Py_ssize_t d, const real* row, bint is_query,
+cdef inline Vector add_size(Vector total, Vector gap, bint squares) noexcept nogil:
+    return fused_multiply_add(gap, gap, total) if squares else total + absolute(gap)
+
+
+cdef inline double length(double key, bint squares) noexcept nogil:
+    return sqrt(key) if squares else key
+
+
+cdef inline Encoded encode(const Grid* grid, const Index* index, const real* row, bint is_query,
                            int32_t* words) noexcept nogil:
-    """Write unsigned codes, or for a query signed ones, less MIDDLE_CODE. May run a vector over."""
+    """Write a row's codes, perhaps a vector past their end.
+
+    The key between codes x and q is norm(x) + norm(q) - 2 Σ product(x, q):
+      Σ |x - q|  = Σ x           + Σ q  - 2 Σ min(x, q)
+      Σ (x - q)² = Σ x (x - 2 M) + Σ q² - 2 Σ x (q - M)
+    M is MIDDLE_CODE. A query stores q - M, as the instruction needs one side signed.
+    """
     cdef Vector steps, inside, shifted, code, residual = splat(0), clamped = splat(0)
     cdef Integers norms = as_integers(splat(0))
     cdef Encoded encoded = Encoded(0, 0, 0)
-    cdef Py_ssize_t column
+    cdef bint squares = index.metric.whole_p == 2
+    cdef Py_ssize_t column, d = index.d
     cdef int i
     for column from 0 <= column < d by LANES:
         steps = ((load_up_to(row + column, d - column, 0) - load(grid.origins + column))
@@ -117,19 +132,20 @@ cdef inline Encoded encode(const Grid* grid, Py_ssize_t d, const real* row, bint
         inside = minimum(maximum(steps, splat(0)), splat(CODE_LEVELS - 1))
         shifted = inside + rounder()
         code = shifted - rounder()
-        residual = fused_multiply_add(inside - code, inside - code, residual)
+        residual = add_size(residual, inside - code, squares)
         if is_query:
-            clamped = fused_multiply_add(steps - inside, steps - inside, clamped)
+            clamped = add_size(clamped, steps - inside, squares)
         store_low_bytes(<uint8_t*>words + column,
-                        as_integers(shifted) - <integer>(MIDDLE_CODE * is_query))
-        shifted = fused_multiply_add(code, code - splat(0 if is_query else 2 * MIDDLE_CODE),
-                                     rounder())
+                        as_integers(shifted) - <integer>(MIDDLE_CODE * (is_query and squares)))
+        if squares:
+            shifted = fused_multiply_add(code, code - splat(0 if is_query else 2 * MIDDLE_CODE),
+                                         rounder())
         norms = norms + (as_integers(shifted) - as_integers(rounder()))
     for i in range(LANES):
         encoded.norm += integer_lane(norms, i)
-    encoded.residual = sqrt(lane_sum(residual))
+    encoded.residual = length(lane_sum(residual), squares)
     if is_query:
-        encoded.clamped = sqrt(lane_sum(clamped))
+        encoded.clamped = length(lane_sum(clamped), squares)
     return encoded
 
 
@@ -142,7 +158,7 @@ cdef inline double encode_rows(const Grid* grid, const Index* index, const real*
     cdef Encoded encoded
     cdef double residual = 0
     for row in range(start, stop):
-        encoded = encode(grid, index.d, X + row * index.d, False, words)
+        encoded = encode(grid, index, X + row * index.d, False, words)
         residual = max(residual, encoded.residual)
         target = panel_of(grid, row) + row % PANEL_ROWS
         target[0] = <int32_t>-(encoded.norm >> 1)

@@ -1,7 +1,6 @@
 """Search in the k-d tree: from the query's own leaf outwards, 16 boxes at a time."""
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport pow
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
@@ -17,7 +16,7 @@ cdef enum:
     GROUP_VECTORS = FAN // LANES
     STRIP_VECTORS = STRIP // LANES
     ROUTED_TOGETHER = 8  # independent descents hide each other's latency
-    MOST_SORTED = 1 << 17
+    MOST_SORTED = 1 << 18
     LEAST_SORTED = 64
     LOOK_AHEAD = 8
     STACK_REALS = 2048  # A search with a small k allocates nothing.
@@ -96,24 +95,41 @@ cdef inline int nearest_box(const Vector* bounds, unsigned pending) noexcept nog
     return nearest
 
 
-cdef void visit(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
-                unsigned pending, const real* query, Best* best) noexcept nogil:
+cdef inline unrolled visit(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
+                           unsigned pending, const real* query, Best* best) noexcept nogil:
     """Offer `best` every row in a group's pending boxes that could still beat its worst."""
-    cdef const real* group = box_of(index, tier, first_box)
-    cdef const real* lowest_rows = group + 2 * FAN * index.d
     cdef Vector bounds[GROUP_VECTORS]
+    cdef unsigned near = 0
+    cdef int v
+    measure_boxes(tag, index, box_of(index, tier, first_box), query, bounds)
+    for v in range(GROUP_VECTORS):
+        near |= bits(at_most(bounds[v], splat(best.worst))) << (v * LANES)
+    if pending & near:
+        open_boxes(tag, index, tier, first_box, pending & near, bounds, query, best)
+
+
+cdef void open_boxes(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
+                     unsigned pending, const Vector* bounds, const real* query,
+                     Best* best) noexcept nogil:
+    cdef const real* lowest_rows = box_of(index, tier, first_box) + 2 * FAN * index.d
+    cdef real worst, worst_row
     cdef int box
-    measure_boxes(tag, index, group, query, bounds)
-    pending &= promising(best, bounds, lowest_rows)
-    if best.counting and pending:
+    if best.counting:
         pending &= ~count_enclosed(tag, index, tier, first_box, pending, query, best)
+    if best.worst_row < INFINITE:
+        pending &= promising(best, bounds, lowest_rows)
     while pending:
-        box = nearest_box(bounds, pending) if best.shrinking else lowest_bit(pending)
+        # With few boxes, the order saves less than finding it costs.
+        box = (nearest_box(bounds, pending) if best.shrinking and count_bits(pending) > 3
+               else lowest_bit(pending))
+        pending &= ~(1u << box)
+        worst, worst_row = best.worst, best.worst_row
         if tier == 0:
             scan_leaf(tag, index, first_box + box, query, best)
         else:
             visit(tag, index, tier - 1, (first_box + box) * FAN, (1 << FAN) - 1, query, best)
-        pending &= ~(1u << box) & promising(best, bounds, lowest_rows)
+        if best.worst != worst or best.worst_row != worst_row:
+            pending &= promising(best, bounds, lowest_rows)
 
 
 cdef unsigned count_enclosed(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
@@ -146,8 +162,8 @@ cdef void search_from(formula_t* tag, const Index* index, Py_ssize_t home, const
         home >>= FAN_LEVELS
 
 
-cdef void answer(const Index* index, const Search* search, Formula formula, Py_ssize_t home,
-                 const real* query, Best* best) noexcept nogil:
+cdef inline void walk(const Index* index, Formula formula, Py_ssize_t home, const real* query,
+                      Best* best) noexcept nogil:
     if formula == SQUARES:
         search_from(<Squares*>NULL, index, home, query, best)
     elif formula == ABSOLUTES:
@@ -158,7 +174,44 @@ cdef void answer(const Index* index, const Search* search, Formula formula, Py_s
         search_from(<Powers*>NULL, index, home, query, best)
     else:
         search_from(<Rescaled*>NULL, index, home, query, best)
+
+
+cdef void answer(const Index* index, const Search* search, Formula formula, Py_ssize_t position,
+                 Py_ssize_t row, Py_ssize_t home, const real* query, Best* best,
+                 Guess* guess) noexcept nogil:
+    begin(best, index, search, formula, position, row)
+    cdef bint guessed = try_guess(best, guess)
+    walk(index, formula, home, query, best)
+    cdef bint missed = guessed and best.count < best.k
+    if missed:
+        begin(best, index, search, formula, position, row)
+        walk(index, formula, home, query, best)
     finish(best, index, search)
+    learn(guess, best, missed)
+
+
+cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
+                            Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t column
+    cdef bint same = True
+    for column in range(d):
+        same &= a[column * stride] == b[column * stride]
+    return same
+
+
+cdef inline void prefetch_leaf(const Index* index, Py_ssize_t slot) noexcept nogil:
+    """With few columns a search is short, and would mostly wait for memory."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef const char* values = <char*>(tree.columns + slot_start(index, slot))
+    cdef const char* boxes = <char*>box_of(index, 0, slot & -FAN)
+    cdef size_t byte
+    if index.d <= 4:
+        for _ in range(index.d + 1):
+            for byte in range(0, STRIP * sizeof(real), 64):
+                prefetch(values + byte)
+            values += tree.stride * sizeof(real)
+        for byte in range(0, group_size(index) * sizeof(real), 64):
+            prefetch(boxes + byte)
 
 
 cdef inline unrolled route(const Index* index, const real* queries, int count,
@@ -200,8 +253,11 @@ cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t st
                          Py_ssize_t count, Ticket* tickets, Best* best,
                          Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = <const real*>search.queries + start * index.d
+    cdef const real* query = NULL
+    cdef const real* previous
     cdef Py_ssize_t i, ahead, together = count - count % ROUTED_TOGETHER
     cdef Status status = OK
+    cdef Guess guess = Guess(-1, DOUBLING // 2)
     for i in range(count):
         tickets[i].query = <int32_t>i
         tickets[i].formula = formula_for(index, queries + i * index.d, &status)
@@ -221,9 +277,14 @@ cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t st
             ahead = tickets[i + LOOK_AHEAD].query
             prefetch(queries + ahead * index.d)
             prefetch_result(search, start + ahead)
-        begin(best, index, search, tickets[i].formula, start + tickets[i].query, 0)
-        answer(index, search, tickets[i].formula, tickets[i].home,
-               queries + tickets[i].query * index.d, best)
+            if tickets[i + LOOK_AHEAD].home != tickets[i + LOOK_AHEAD - 1].home:
+                prefetch_leaf(index, tickets[i + LOOK_AHEAD].home)
+        previous, query = query, queries + tickets[i].query * index.d
+        if i and not search.radius_step and same_point(query, previous, 1, index.d):
+            repeat(best, index, search, start + tickets[i].query, 0)
+        else:
+            answer(index, search, tickets[i].formula, start + tickets[i].query, 0,
+                   tickets[i].home, query, best, &guess)
     return OK
 
 
@@ -250,9 +311,11 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
                             Py_ssize_t stop, real* query, Best* best) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
     cdef const real* rows = tree.columns + index.d * tree.stride
+    cdef const real* point
     cdef Status status = OK
     cdef Formula formula = formula_for(index, <real*>index.lows, &status)
     cdef Py_ssize_t position, column, home = slot_of(index, start)
+    cdef Guess guess = Guess(-1, DOUBLING // 2)
     if status != OK:
         return status
     for position in range(start, stop):
@@ -260,10 +323,14 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
             home += 1
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
+        point = tree.columns + position
+        if (position > start and not search.radius_step
+                and same_point(point, point - 1, tree.stride, index.d)):
+            repeat(best, index, search, position, row_of(rows[position]))
+            continue
         for column in range(index.d):
-            query[column] = tree.columns[column * tree.stride + position]
-        begin(best, index, search, formula, position, row_of(rows[position]))
-        answer(index, search, formula, home, query, best)
+            query[column] = point[column * tree.stride]
+        answer(index, search, formula, position, row_of(rows[position]), home, query, best, &guess)
     return OK
 
 
@@ -287,7 +354,7 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
 
 
 cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
-    cdef double scanned = min((64 + 4 * k) * pow(1.6, max(index.d - 3, 0)), <double>index.n)
+    cdef double scanned = min((16 + k) << min(index.d * 2 // 3, 24), index.n)
     return 40 + 15 * k + scanned * index.d * (1 if index.metric.formula == RESCALED else 0.1)
 
 

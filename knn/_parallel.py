@@ -23,8 +23,8 @@ Task: TypeAlias = Callable[[int, int], object]
 
 # Nanoseconds. A dispatch costs about 40 µs, and a chunk's end is where Ctrl-C is seen.
 INLINE_TIME = 120_000
-_FIRST_CHUNK_TIME = 5_000_000
-_CHUNK_TIME = 20_000_000
+_FIRST_CHUNK_TIME = 10_000_000
+_CHUNK_TIME = 50_000_000
 _LONGEST_CHUNK_TIME = 150_000_000
 _MOST_THREADS = 1024
 

@@ -1,4 +1,4 @@
-"""Skip most of a Euclidean scan by comparing 8-bit codes. docs/screen.md derives the bound.
+"""Skip most of a Euclidean or Manhattan scan by comparing 8-bit codes. docs/screen.md derives the bound.
 
 A sieve keeps the rows whose codes lie within a limit of the query's, and measures only those.
 The limit is a guess while the scan runs. At the end it is checked against the proven one, and a
@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MIN, int32_t, uint64_t
 
 from knn._flat cimport Flat
 from knn._grid cimport *
-from knn._metric cimport POINTS, Powers, Squares, measure
+from knn._metric cimport POINTS, Absolutes, Powers, Squares, measure
 from knn._pack cimport pack_vector
 from knn._select cimport append, select
 from knn._simd cimport *
@@ -27,9 +27,10 @@ cdef struct Sieve:
     const int32_t* words
     const real* query
     Best* best
-    real* keys  # squared distances between codes, of the rows that await measuring
+    real* keys  # between codes, of the rows that await measuring
     real* rows
     Py_ssize_t count, crowd, capacity, measured
+    bint squares  # whether keys are squared distances
     double norm
     double slack  # the most that rounding can add to a distance, in steps
     double window  # how far past the k-th code distance the guess reaches
@@ -41,15 +42,15 @@ cdef inline Py_ssize_t sieve_capacity(Py_ssize_t k) noexcept nogil:
 
 
 cdef inline double proven_limit(const Index* index, const Sieve* sieve) noexcept nogil:
-    """No row whose squared code distance is above this can have a key at or under the worst."""
+    """No row whose code key is above this can have a true key at or under the worst."""
     cdef double error = 1 + 2 * EPSILON * (index.d + 16)
-    cdef double distance = sqrt(sieve.best.worst + 2.0 * index.d * SMALLEST)
+    cdef double distance = length(sieve.best.worst + 2.0 * index.d * SMALLEST, sieve.squares)
     cdef double steps = ((<Flat*>index.store).grid.scale * distance + sieve.slack) * error
-    return steps * steps
+    return steps * steps if sieve.squares else steps
 
 
 cdef inline void set_limit(Sieve* sieve, double limit) noexcept nogil:
-    # A squared code distance is norm - 2 * score, or 1 more.
+    # A code key is norm - 2 * score, or 1 more.
     sieve.limit = min(sieve.limit, limit)
     sieve.threshold = <int32_t>max(floor((sieve.norm - sieve.limit) / 2) - 1, <double>INT32_MIN)
     if sieve.limit < 0:
@@ -59,10 +60,13 @@ cdef inline void set_limit(Sieve* sieve, double limit) noexcept nogil:
 cdef inline void begin_sieve(Sieve* sieve, const Index* index, const real* query, Best* best,
                              int32_t* words) noexcept nogil:
     cdef const Grid* grid = &(<Flat*>index.store).grid
-    cdef Encoded encoded = encode(grid, index.d, query, True, words)
+    cdef Encoded encoded = encode(grid, index, query, True, words)
     sieve.words, sieve.query, sieve.best, sieve.norm = words, query, best, encoded.norm
-    sieve.slack = grid.residual + encoded.residual + 8 * CODE_LEVELS * EPSILON * sqrt(index.d)
-    sieve.window = 1.2 * sieve.slack + 3 + encoded.clamped
+    sieve.squares = index.metric.whole_p == 2
+    sieve.slack = (grid.residual + encoded.residual
+                   + 8 * CODE_LEVELS * EPSILON * length(index.d, sieve.squares))
+    # Rounding moves a distance far less than it could: 0.4 steps, or 0.4 √d for Manhattan.
+    sieve.window = 1.2 * sieve.slack + encoded.clamped + (3 if sieve.squares else 2 * sqrt(index.d))
     sieve.count = sieve.measured = 0
     sieve.crowd = 2 * best.k + 16 if best.shrinking else sieve.capacity // 2
     sieve.limit = INFINITE
@@ -91,6 +95,8 @@ cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
         pack_vector(rows, index.d, panel, LANES)
         if index.metric.formula == SQUARES:
             measure(<Squares*>NULL, index, POINTS, panel, LANES, 1, &sieve.query, 1, &keys)
+        elif index.metric.formula == ABSOLUTES:
+            measure(<Absolutes*>NULL, index, POINTS, panel, LANES, 1, &sieve.query, 1, &keys)
         else:
             measure(<Powers*>NULL, index, POINTS, panel, LANES, 1, &sieve.query, 1, &keys)
         tags = load(chosen_rows + i)
@@ -110,7 +116,7 @@ cdef inline void narrow(Sieve* sieve, double limit) noexcept nogil:
     sieve.count = keep_before(sieve.keys, sieve.rows, sieve.count, as_key(sieve.limit), INFINITE)
 
 
-cdef inline double kth_code_distance(const Sieve* sieve) noexcept nogil:
+cdef inline double kth_code_key(const Sieve* sieve) noexcept nogil:
     if not sieve.best.shrinking or sieve.count < sieve.best.k:
         return INFINITE
     return max(select(sieve.keys, sieve.count, sieve.best.k - 1, sieve.best.spare), 0)
@@ -119,8 +125,8 @@ cdef inline double kth_code_distance(const Sieve* sieve) noexcept nogil:
 cdef inline void relieve(const Index* index, Sieve* sieve, Py_ssize_t seen,
                          real* panel) noexcept nogil:
     """Make room in a crowded sieve: by a tighter guess, else by measuring, else by giving up."""
-    cdef double reach = sqrt(kth_code_distance(sieve)) + sieve.window
-    narrow(sieve, reach * reach)
+    cdef double reach = length(kth_code_key(sieve), sieve.squares) + sieve.window
+    narrow(sieve, reach * reach if sieve.squares else reach)
     if sieve.count >= sieve.capacity // 3:
         if (sieve.measured + sieve.count - sieve.best.k * sieve.best.shrinking) * MEASURE_COST \
                 > max(seen, index.n // 3):
@@ -135,7 +141,7 @@ cdef inline bint conclude(const Index* index, Sieve* sieve, real* panel) noexcep
     """Measure what is left, nearest first, and tell whether the result is proven."""
     if sieve.limit < 0:
         return False
-    measure_kept(index, sieve, kth_code_distance(sieve), panel)
+    measure_kept(index, sieve, kth_code_key(sieve), panel)
     measure_kept(index, sieve, INFINITE, panel)
     return proven_limit(index, sieve) <= sieve.limit
 
@@ -160,7 +166,22 @@ cdef inline void keep_passing(const Index* index, Sieve* sieve, const Words* sco
         relieve(index, sieve, first_row + PANEL_ROWS, panel)
 
 
-cdef inline unrolled screen_tile(const Index* index, Sieve* sieves, int n_sieves,
+cdef inline Words add_products(Words scores, Words rows, Words query, bint squares) noexcept nogil:
+    if squares:
+        return dot_bytes(scores, rows, query)
+    return dot_bytes(scores, minimum_bytes(rows, query), splat_word(0x01010101))
+
+
+cdef inline unrolled screen_panel(const Index* index, bint squares, Sieve* sieves, Py_ssize_t count,
+                                  Py_ssize_t first_row, real* panel) noexcept nogil:
+    cdef Py_ssize_t q, tiled = count - count % TILE_QUERIES
+    for q from 0 <= q < tiled by TILE_QUERIES:
+        screen_tile(index, squares, sieves + q, TILE_QUERIES, first_row, panel)
+    for q in range(tiled, count):
+        screen_tile(index, squares, sieves + q, 1, first_row, panel)
+
+
+cdef inline unrolled screen_tile(const Index* index, bint squares, Sieve* sieves, int n_sieves,
                                  Py_ssize_t first_row, real* panel) noexcept nogil:
     cdef const Grid* grid = &(<Flat*>index.store).grid
     cdef const int32_t* codes = panel_of(grid, first_row)
@@ -177,8 +198,8 @@ cdef inline unrolled screen_tile(const Index* index, Sieve* sieves, int n_sieves
         codes += PANEL_ROWS
         for q in range(n_sieves):
             for v in range(TILE_VECTORS):
-                scores[q][v] = dot_bytes(scores[q][v], load_words(codes + v * WORD_LANES),
-                                         splat_word(sieves[q].words[word]))
+                scores[q][v] = add_products(scores[q][v], load_words(codes + v * WORD_LANES),
+                                            splat_word(sieves[q].words[word]), squares)
     for q in range(n_sieves):
         most = scores[q][0]
         for v in range(1, TILE_VECTORS):
@@ -198,7 +219,7 @@ cdef inline unrolled screen_tile(const Index* index, Sieve* sieves, int n_sieves
 cdef inline void screen(const Index* index, Sieve* sieves, Py_ssize_t count,
                         real* panel) noexcept nogil:
     """Pass every row through every sieve."""
-    cdef Py_ssize_t first_row, q, tiled = count - count % TILE_QUERIES
+    cdef Py_ssize_t first_row, q
     cdef bint sifting = count > 0
     for first_row from 0 <= first_row < index.n by PANEL_ROWS:
         if first_row % 1024 == 0:
@@ -207,7 +228,7 @@ cdef inline void screen(const Index* index, Sieve* sieves, Py_ssize_t count,
                 sifting |= sieves[q].limit >= 0
         if not sifting:
             return
-        for q from 0 <= q < tiled by TILE_QUERIES:
-            screen_tile(index, sieves + q, TILE_QUERIES, first_row, panel)
-        for q in range(tiled, count):
-            screen_tile(index, sieves + q, 1, first_row, panel)
+        if index.metric.whole_p == 2:
+            screen_panel(index, True, sieves, count, first_row, panel)
+        else:
+            screen_panel(index, False, sieves, count, first_row, panel)

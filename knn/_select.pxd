@@ -50,8 +50,8 @@ cdef inline unrolled select_by_rank(const real* values, Py_ssize_t count, Py_ssi
         for i in range(0, n_vectors * LANES, 2):
             smaller = tally(smaller, less(splat((<real*>padded)[i]), padded[v]))
             more_smaller = tally(more_smaller, less(splat((<real*>padded)[i + 1]), padded[v]))
-        result = choose(integers_at_most(smaller + more_smaller, rank),
-                        maximum(result, padded[v]), result)
+        result = choose(integers_less(as_integers(splat(0)) + <integer>rank, smaller + more_smaller),
+                        result, maximum(result, padded[v]))
     found[0] = lane(greatest_lane(result), 0)
 
 
@@ -103,6 +103,7 @@ cdef inline unrolled sort_by_rank(real* keys, real* rows, Py_ssize_t count,
     cdef Vector padded_keys[4]
     cdef Vector padded_rows[4]
     cdef Integers ranks[4]
+    cdef Integers bars
     cdef Py_ssize_t i
     cdef int v
     pad(keys, count, n_vectors, padded_keys)
@@ -111,8 +112,9 @@ cdef inline unrolled sort_by_rank(real* keys, real* rows, Py_ssize_t count,
         ranks[v] = as_integers(splat(0))
     for i in range(count):
         for v in range(n_vectors):
-            ranks[v] = tally(ranks[v], precedes(splat(keys[i]), splat(rows[i]),
-                                                padded_keys[v], padded_rows[v]))
+            # Keys are not negative, so as integers `<=` is `<` the next one.
+            bars = tally(as_integers(padded_keys[v]), less(splat(rows[i]), padded_rows[v]))
+            ranks[v] = tally(ranks[v], integers_less(as_integers(splat(keys[i])), bars))
     for i in range(count):
         keys[(<integer*>ranks)[i]] = (<real*>padded_keys)[i]
         rows[(<integer*>ranks)[i]] = (<real*>padded_rows)[i]

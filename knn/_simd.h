@@ -129,8 +129,8 @@ KNN_INLINE knn_ints knn_tally(knn_ints counts, knn_mask mask) {
     return (knn_ints)KNN_PICK(_mm512_mask_add_epi32, _mm512_mask_add_epi64)(
         (knn_raw)counts, mask, (knn_raw)counts, (knn_raw)((knn_ints){0} + 1));
 }
-#define knn_ints_at_most(a, x) KNN_PICK(_mm512_cmple_epi32_mask, _mm512_cmple_epi64_mask)( \
-    (knn_raw)(a), (knn_raw)((knn_ints){0} + (knn_int)(x)))
+#define knn_ints_less(a, b) \
+    KNN_PICK(_mm512_cmplt_epi32_mask, _mm512_cmplt_epi64_mask)((knn_raw)(a), (knn_raw)(b))
 #else
 typedef knn_ints knn_mask;
 #define knn_less(a, b) ((knn_mask)((a) < (b)))
@@ -139,7 +139,7 @@ typedef knn_ints knn_mask;
 #define knn_both(a, b) ((a) & (b))
 #define knn_either(a, b) ((a) | (b))
 #define knn_tally(counts, mask) ((counts) - (mask))
-#define knn_ints_at_most(a, x) ((knn_mask)((a) <= (knn_int)(x)))
+#define knn_ints_less knn_less
 KNN_INLINE knn_vector knn_choose(knn_mask mask, knn_vector a, knn_vector b) {
     return (knn_vector)((mask & (knn_ints)a) | (~mask & (knn_ints)b));
 }
@@ -199,6 +199,7 @@ KNN_INLINE knn_vector knn_load_some(const knn_real *from, int count, knn_vector 
 #if KNN_BYTES == 64
 #define KNN_CODE_LEVELS 256
 #define knn_max_words(a, b) ((knn_words)_mm512_max_epi32((knn_raw)(a), (knn_raw)(b)))
+#define knn_min_bytes(a, b) ((knn_words)_mm512_min_epu8((knn_raw)(a), (knn_raw)(b)))
 #define knn_words_above(a, b) _mm512_cmpgt_epi32_mask((knn_raw)(a), (knn_raw)(b))
 #define knn_dot_bytes(sums, a, b) \
     ((knn_words)_mm512_dpbusd_epi32((knn_raw)(sums), (knn_raw)(a), (knn_raw)(b)))
@@ -208,6 +209,7 @@ KNN_INLINE knn_vector knn_load_some(const knn_real *from, int count, knn_vector 
 #elif KNN_BYTES == 32
 #define KNN_CODE_LEVELS 181 /* Two products, each up to 180 * 90, must fit in 16 bits. */
 #define knn_max_words(a, b) ((knn_words)_mm256_max_epi32((knn_raw)(a), (knn_raw)(b)))
+#define knn_min_bytes(a, b) ((knn_words)_mm256_min_epu8((knn_raw)(a), (knn_raw)(b)))
 #define knn_words_above(a, b) _mm256_movemask_ps((__m256)((a) > (b)))
 #define knn_dot_bytes(sums, a, b) ((sums) + (knn_words)_mm256_madd_epi16( \
     _mm256_maddubs_epi16((knn_raw)(a), (knn_raw)(b)), _mm256_set1_epi16(1)))
@@ -220,10 +222,11 @@ KNN_INLINE void knn_store_bytes(uint8_t *to, knn_ints ints) {
 }
 #else
 #define KNN_CODE_LEVELS 0 /* No byte products, so no screen: the rest is never reached. */
-#define knn_max_words(a, b) (__builtin_trap(), a)
-#define knn_words_above(a, b) (__builtin_trap(), 0)
-#define knn_dot_bytes(sums, a, b) (__builtin_trap(), sums)
-#define knn_store_bytes(to, ints) __builtin_trap()
+#define knn_max_words(a, b) (__builtin_trap(), (a) | (b))
+#define knn_min_bytes knn_max_words
+#define knn_words_above(a, b) knn_max_words(a, b)[0]
+#define knn_dot_bytes(sums, a, b) knn_max_words(sums, (a) | (b))
+#define knn_store_bytes(to, ints) (*(to) = knn_max_words(ints, 0)[0])
 #endif
 
 #endif /* KNN_BITS */

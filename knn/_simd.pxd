@@ -30,6 +30,7 @@ cdef extern from "_simd.h" nogil:
         TILE_QUERIES "(KNN_BYTES == 64 ? 6 : 4)"
         TILE_VECTORS "(KNN_BYTES == 64 ? 4 : 2)"
 
+    const integer DOUBLING "((knn_int)1 << (KNN_LIMIT(MANT_DIG) - 1))"  # in a bit pattern
     const real EPSILON "KNN_LIMIT(EPSILON)"
     const real SMALLEST "KNN_LIMIT(MIN)"  # normal number
     const real LARGEST "KNN_LIMIT(MAX)"
@@ -59,18 +60,20 @@ cdef extern from "_simd.h" nogil:
     unsigned bits "knn_bits"(Mask mask)
     Vector compress "knn_compress"(Vector values, unsigned chosen)  # to the front, in order
     int popcount "knn_popcount"(unsigned lane_bits)
+    int count_bits "__builtin_popcount"(unsigned any_bits)
     int lowest_bit "__builtin_ctzll"(unsigned long long nonzero)
 
     Integers as_integers "knn_as_ints"(Vector same_bits)
     Vector as_reals "knn_as_reals"(Integers same_bits)
     Integers count_from "knn_count_from"(integer first)
     Integers tally "knn_tally"(Integers counts, Mask mask)  # adds 1 where true
-    Mask integers_at_most "knn_ints_at_most"(Integers counts, integer limit)
+    Mask integers_less "knn_ints_less"(Integers a, Integers b)
     integer integer_lane "knn_lane"(Integers values, int i)
 
     Words load_words "knn_load_words"(const int32_t* source)
     Words splat_word "knn_splat_word"(int32_t x)
     Words maximum_words "knn_max_words"(Words a, Words b)
+    Words minimum_bytes "knn_min_bytes"(Words a, Words b)  # unsigned
     unsigned words_above "knn_words_above"(Words a, Words b)
     int32_t word_lane "knn_lane"(Words values, int i)
     Words dot_bytes "knn_dot_bytes"(Words sums, Words unsigned_bytes, Words signed_bytes)

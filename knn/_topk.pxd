@@ -4,9 +4,10 @@ Candidates are appended a vector at a time, and cut back to k only once they cro
 travels as a tag: a positive real in the same order, so that it shares the keys' operations.
 """
 
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from knn._metric cimport end, ending_of, largest_key_within
+from knn._metric cimport MOST_KEYS, end, ending_of, largest_key_within
 from knn._select cimport FEW, append, precedes, select, sort_pairs
 from knn._simd cimport *
 from knn._structs cimport *
@@ -31,6 +32,12 @@ cdef struct Best:
     real radius, radius_key  # the last conversion, as most searches have one radius
 
 
+cdef struct Guess:
+    # Bit patterns of keys, which serve as logarithms.
+    integer typical  # the k-th key of recent searches; negative before the first
+    integer margin
+
+
 cdef inline real tag_of(Py_ssize_t row) noexcept nogil:
     return with_bit_pattern(bit_pattern(SMALLEST) + <integer>row)
 
@@ -44,11 +51,11 @@ cdef inline Py_ssize_t row_of(real tag) noexcept nogil:
 
 
 cdef inline Py_ssize_t crowd_for(Py_ssize_t k) noexcept nogil:
-    return k + 1 if k <= 2 else k + k // 2 + 1 if k <= 20 else 2 * k
+    return k + k // 2 + 1 if k <= 20 else 2 * k
 
 
 cdef inline Py_ssize_t capacity_for(const Index* index, const Search* search) noexcept nogil:
-    return round_up(min(crowd_for(search.k), index.n) + BURST + FEW, 16)
+    return round_up(min(2 * search.k, index.n) + 2 * FEW + BURST, 16)
 
 
 cdef inline void equip(Best* best, real* memory, real* spare, Py_ssize_t capacity) noexcept nogil:
@@ -57,23 +64,28 @@ cdef inline void equip(Best* best, real* memory, real* spare, Py_ssize_t capacit
     best.radius, best.ending = -1, AS_IS
 
 
-cdef inline void begin(Best* best, const Index* index, const Search* search, Formula formula,
-                       Py_ssize_t position, Py_ssize_t row) noexcept nogil:
-    """Start on the query at `position`, which is the index's own `row` if there are no queries."""
-    cdef Ending ending = ending_of(&index.metric, formula)
-    cdef real radius
+cdef inline void address_to(Best* best, const Search* search, Py_ssize_t position,
+                            Py_ssize_t row) noexcept nogil:
+    """Serve the query at `position`, which is the index's own `row` if there are no queries."""
     best.place = position if search.queries else row
     best.own_row = 0 if search.queries else tag_of(row)
+    if search.own_rows:
+        best.place = position - search.first
+        search.own_rows[best.place] = row
+
+
+cdef inline void begin(Best* best, const Index* index, const Search* search, Formula formula,
+                       Py_ssize_t position, Py_ssize_t row) noexcept nogil:
+    cdef Ending ending = ending_of(&index.metric, formula)
+    cdef real radius
+    address_to(best, search, position, row)
     best.worst, best.worst_row = LARGEST, INFINITE
     if search.radii:
-        radius = (<real*>search.radii)[best.place * search.radius_step]
+        radius = (<real*>search.radii)[(position if search.queries else row) * search.radius_step]
         if radius != best.radius or ending != best.ending:
             best.radius = radius
             best.radius_key = largest_key_within(&index.metric, ending, radius)
         best.worst = best.radius_key
-    if search.own_rows:
-        best.place = position - search.first
-        search.own_rows[best.place] = row
     best.ending = ending
     best.count = 0
     best.counting = search.counts != NULL
@@ -82,6 +94,37 @@ cdef inline void begin(Best* best, const Index* index, const Search* search, For
         best.k = search.offsets[best.place + 1] - search.offsets[best.place]
     best.shrinking = not search.counts and not search.offsets
     best.crowd = index.n + 1 if best.counting else best.k + (not best.shrinking)
+
+
+cdef inline bint try_guess(Best* best, const Guess* guess) noexcept nogil:
+    """Look no farther than a little past where the last few searches ended, if that is a limit.
+
+    Then most searches only collect and sort. One that finds fewer than k must be done again.
+    """
+    if not best.shrinking or best.k == 1 or guess.typical < 0:
+        return False
+    cdef integer limit = guess.margin * (guess.typical > 0)
+    if guess.typical >= bit_pattern(best.worst) - limit:
+        return False
+    limit += guess.typical
+    best.worst = with_bit_pattern(limit)
+    best.crowd = max(2 * best.k, <Py_ssize_t>FEW) + 1 if limit else best.k
+    return True
+
+
+cdef inline void learn(Guess* guess, const Best* best, bint missed) noexcept nogil:
+    """Take in a finished search. The margin settles where one guess in 17 misses."""
+    if not best.shrinking or best.count < best.k:
+        return
+    cdef integer found = bit_pattern(best.keys[best.k - 1])
+    if -8 * DOUBLING < found - guess.typical < 8 * DOUBLING and found > 0 and guess.typical > 0:
+        guess.typical += (found - guess.typical) >> 2
+    else:
+        guess.typical = found
+    if missed:
+        guess.margin = min(guess.margin + (guess.margin >> 4), 8 * DOUBLING)
+    else:
+        guess.margin = max(guess.margin - (guess.margin >> 8), DOUBLING >> 6)
 
 
 cdef inline void prefetch_result(const Search* search, Py_ssize_t place) noexcept nogil:
@@ -105,6 +148,9 @@ cdef inline unrolled offer(Best* best, const Vector* keys, const Vector* rows, i
         least = minimum(least, keys[v])
     if not bits(at_most(least, splat(best.worst))):
         return
+    if best.k == 1 and best.shrinking:
+        offer_nearest(best, keys, rows, n_vectors, valid)
+        return
     cdef Best now = best[0]
     for v in range(n_vectors):
         chosen = improving(&now, keys[v], rows[v]) & ~bits(equal(rows[v], splat(now.own_row)))
@@ -117,6 +163,27 @@ cdef inline unrolled offer(Best* best, const Vector* keys, const Vector* rows, i
     best.count = now.count
     if now.count >= now.crowd:
         cut_back(best)
+
+
+cdef inline unrolled offer_nearest(Best* best, const Vector* keys, const Vector* rows,
+                                   int n_vectors, Py_ssize_t valid) noexcept nogil:
+    """For k = 1, where selecting is only taking a minimum."""
+    cdef Vector others[MOST_KEYS]
+    cdef Vector key = splat(best.worst), row
+    cdef int v
+    for v in range(n_vectors):
+        others[v] = choose(equal(rows[v], splat(best.own_row)), splat(INFINITE), keys[v])
+        if valid < n_vectors * LANES:
+            others[v] = choose(less(tags_from(v * LANES), splat(tag_of(valid))), others[v],
+                               splat(INFINITE))
+        key = minimum(key, others[v])
+    key = least_lane(key)
+    row = choose(equal(key, splat(best.worst)), splat(best.worst_row), splat(INFINITE))
+    for v in range(n_vectors):
+        row = minimum(row, choose(equal(others[v], key), rows[v], splat(INFINITE)))
+    best.keys[0] = best.worst = lane(key, 0)
+    best.rows[0] = best.worst_row = lane(least_lane(row), 0)
+    best.count = best.worst_row < INFINITE
 
 
 cdef inline Py_ssize_t keep_before(real* keys, real* rows, Py_ssize_t count, real key,
@@ -157,18 +224,40 @@ cdef inline void cut_back(Best* best) noexcept nogil:
 
 
 cdef inline void finish(Best* best, const Index* index, const Search* search) noexcept nogil:
-    """Write the result, sorted, with unfilled places at distance infinity and index n."""
+    if not best.counting and best.count > 1:
+        if best.count > max(best.k, <Py_ssize_t>FEW):
+            cut_back(best)
+        sort_pairs(best.keys, best.rows, best.count, best.spare, best.spare + best.capacity)
+    write_result(best, index, search)
+
+
+cdef inline void repeat(Best* best, const Index* index, const Search* search, Py_ssize_t position,
+                        Py_ssize_t row) noexcept nogil:
+    """Answer a copy of the last query. Of own rows it must be the next copy: they trade places."""
+    cdef Vector rows, previous = splat(best.own_row)
+    cdef Py_ssize_t i
+    address_to(best, search, position, row)
+    if not search.queries and not best.counting:
+        for i from 0 <= i < best.count by LANES:
+            rows = load(best.rows + i)
+            store(best.rows + i, choose(equal(rows, splat(best.own_row)), previous, rows))
+    write_result(best, index, search)
+
+
+cdef inline void write_result(const Best* best, const Index* index,
+                              const Search* search) noexcept nogil:
+    """Unfilled places get distance infinity and index n."""
     if best.counting:
         search.counts[best.place] = best.count
         return
-    if best.count > max(best.k, <Py_ssize_t>FEW):
-        cut_back(best)
-    sort_pairs(best.keys, best.rows, best.count, best.spare, best.spare + best.capacity)
     cdef Py_ssize_t i, k = best.k, found = min(best.count, k)
     cdef Py_ssize_t offset = search.offsets[best.place] if search.offsets else best.place * k
     cdef real* distances = <real*>search.distances + offset
     cdef int64_t* indices = search.indices + offset
     cdef const real* rows = best.rows
+    if found == 1 == k and best.ending == SQUARE_ROOT:
+        distances[0], indices[0] = <real>sqrt(best.keys[0]), row_of(rows[0])
+        return
     for i from 0 <= i < found by LANES:
         store_up_to(distances + i, found - i,
                     end(&index.metric, best.ending, load_up_to(best.keys + i, found - i, 0)))
