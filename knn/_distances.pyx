@@ -30,6 +30,7 @@ cdef struct Waiting:
 cdef struct Workspace:
     Py_ssize_t size  # queries in a group
     bint screened
+    Py_ssize_t scanned  # queries that took the plain scan
     Best* bests
     Sieve* sieves
     int32_t* words
@@ -97,6 +98,7 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
     scan(index, RESCALED, &rescaled, space.panel)
     for i in range(count):
         finish(&space.bests[i], index, search)
+    space.scanned += plain.count + rescaled.count
     return OK
 
 
@@ -129,9 +131,9 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
     cdef Workspace space
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK
-    cdef Py_ssize_t fitting = GROUP_BYTES // ((12 * search.k + 8 * index.d + 1) * sizeof(real))
+    cdef Py_ssize_t i, fitting = GROUP_BYTES // ((12 * search.k + 8 * index.d + 1) * sizeof(real))
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_GROUPED, stop - start)
-    space.screened = is_screened(index, search.k)
+    space.screened, space.scanned = is_screened(index, search.k), 0
     lay_out_workspace(&space, index, search, &arena)
     arena = Arena(<char*>allocate(arena.used), 0)
     if not arena.memory:
@@ -141,6 +143,10 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
         status = search_group(index, search, start, min(space.size, stop - start), &space,
                               bad_query)
         start += space.size
+    if search.effort:
+        search.effort[0] += space.scanned * index.n
+        for i in range(space.size):
+            search.effort[0] += space.bests[i].effort
     free(arena.memory)
     return status
 

@@ -43,6 +43,7 @@ cdef inline unrolled scan_leaf(formula_t* tag, const Index* index, Py_ssize_t sl
             rows[v] = load(tree.columns + index.d * tree.stride + first + v * LANES)
         offer(best, keys, rows, STRIP_VECTORS, stop - first)
         first += STRIP
+        best.effort += STRIP
 
 
 cdef inline unrolled measure_boxes(formula_t* tag, const Index* index, const real* group,
@@ -102,6 +103,7 @@ cdef inline unrolled visit(formula_t* tag, const Index* index, int tier, Py_ssiz
     cdef unsigned near = 0
     cdef int v
     measure_boxes(tag, index, box_of(index, tier, first_box), query, bounds)
+    best.effort += 2 * FAN
     for v in range(GROUP_VECTORS):
         near |= bits(at_most(bounds[v], splat(best.worst))) << (v * LANES)
     if pending & near:
@@ -348,6 +350,8 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
         status = search_queries(index, search, start, stop, &best, bad_query)
     else:
         status = search_own_rows(index, search, start, stop, memory + 4 * capacity, &best)
+    if search.effort:
+        search.effort[0] += best.effort
     if size > STACK_REALS:
         free(memory)
     return status

@@ -38,7 +38,7 @@ cdef struct Sieve:
 
 
 cdef inline Py_ssize_t sieve_capacity(Py_ssize_t k) noexcept nogil:
-    return round_up(4 * k + 1024, 16)
+    return round_up(4 * k + 2048, 16)
 
 
 cdef inline double proven_limit(const Index* index, const Sieve* sieve) noexcept nogil:
@@ -103,6 +103,7 @@ cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
         offer(sieve.best, &keys, &tags, 1, chosen - i)
     if sieve.best.shrinking and sieve.best.count > sieve.best.k:
         cut_back(sieve.best)
+    sieve.best.effort += chosen * MEASURE_COST
     sieve.count, sieve.measured = waiting, sieve.measured + chosen
     narrow(sieve, proven_limit(index, sieve))
 
@@ -127,9 +128,10 @@ cdef inline void relieve(const Index* index, Sieve* sieve, Py_ssize_t seen,
     """Make room in a crowded sieve: by a tighter guess, else by measuring, else by giving up."""
     cdef double reach = length(kth_code_key(sieve), sieve.squares) + sieve.window
     narrow(sieve, reach * reach if sieve.squares else reach)
+    if sieve.count >= sieve.capacity // 3 and sieve.best.shrinking:
+        measure_kept(index, sieve, kth_code_key(sieve), panel)
     if sieve.count >= sieve.capacity // 3:
-        if (sieve.measured + sieve.count - sieve.best.k * sieve.best.shrinking) * MEASURE_COST \
-                > max(seen, index.n // 3):
+        if (sieve.measured + sieve.count) * MEASURE_COST > max(seen, index.n // 3):
             narrow(sieve, -2)
         else:
             measure_kept(index, sieve, INFINITE, panel)

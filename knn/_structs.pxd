@@ -72,6 +72,7 @@ cdef struct Search:
     # If set, own rows are answered in the index's order from `first`, and listed here.
     int64_t* own_rows
     Py_ssize_t first
+    int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
 
 
 cdef struct Stage:

@@ -28,6 +28,7 @@ cdef struct Best:
     bint counting
     bint shrinking  # whether `worst` falls as candidates come, so that their order matters
     Py_ssize_t place  # which of the search's results this is
+    Py_ssize_t effort  # over all queries, as in Search
     Ending ending
     real radius, radius_key  # the last conversion, as most searches have one radius
 
@@ -61,7 +62,7 @@ cdef inline Py_ssize_t capacity_for(const Index* index, const Search* search) no
 cdef inline void equip(Best* best, real* memory, real* spare, Py_ssize_t capacity) noexcept nogil:
     """Give `best` two arrays of `capacity` from `memory`."""
     best.keys, best.rows, best.spare, best.capacity = memory, memory + capacity, spare, capacity
-    best.radius, best.ending = -1, AS_IS
+    best.radius, best.ending, best.effort = -1, AS_IS, 0
 
 
 cdef inline void address_to(Best* best, const Search* search, Py_ssize_t position,

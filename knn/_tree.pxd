@@ -24,6 +24,8 @@ cdef enum:
     STRIP = 32  # rows of a leaf that are measured at once
     LOAD_ROWS = 1024  # rows in one task of the first stage
     SCRATCH_GAP = 64
+    RUNS = 32
+    RUN_ROWS = 128
 
 
 cdef struct Split:
@@ -68,7 +70,7 @@ cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:
     cdef Tree tree
     cdef int tier
     if index.leaf_size == 0:
-        index.leaf_size = STRIP if index.d <= 4 else 2 * STRIP
+        index.leaf_size = STRIP
     index.leaf_size = min(index.leaf_size, index.n)
     index.store = carve(arena, sizeof(Tree))
     tree.leaves = (index.n - 1) // index.leaf_size + 1
@@ -218,14 +220,18 @@ cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch
 
 cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
                                      Py_ssize_t count) noexcept nogil:
+    """In a large node, judged by runs of rows spread over it."""
     cdef const Tree* tree = <Tree*>index.store
     cdef const real* values
-    cdef Py_ssize_t column, widest = 0
-    cdef real low, high, width, most = 0
+    cdef Py_ssize_t column, run, widest = 0, runs = RUNS if count > 4 * RUNS * RUN_ROWS else 1
+    cdef real low, high, least, greatest, width, most = 0
     for column in range(index.d):
-        values = tree.columns + column * tree.stride + start
-        bounds(values, values, count, &low, &high)
-        width = (high - low) * (<real*>index.metric.stretches)[column]
+        least, greatest = INFINITE, -INFINITE
+        for run in range(runs):
+            values = tree.columns + column * tree.stride + start + run * (count // RUNS)
+            bounds(values, values, count if runs == 1 else RUN_ROWS, &low, &high)
+            least, greatest = min(least, low), max(greatest, high)
+        width = (greatest - least) * (<real*>index.metric.stretches)[column]
         widest = column if width > most else widest
         most = max(width, most)
     return widest

@@ -1,4 +1,4 @@
-"""The two exact indexes, and the choice between them."""
+"""The two exact indexes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from knn._choice import build_faster
 from knn._core import Core, Refusal
 from knn._measure import resolve
 from knn._refusals import explained
@@ -37,7 +38,7 @@ class Index:
         rows = as_matrix(X, "X")
         self._shape = rows.shape
         self._metric, self._measure = metric, resolve(metric, params, rows)
-        self._leaf_size = None if leaf_size is None else check_count(leaf_size, "leaf_size")
+        self._leaf_size = _checked_leaf_size(leaf_size)
         self._build(rows, n_jobs)
 
     def _build(self, rows: Floats, n_jobs: int | None) -> None:
@@ -135,6 +136,15 @@ class Index:
             None, start, count, k, n_jobs, distances=distances, indices=indices, own_rows=rows
         )
         return distances, indices, rows
+
+    def _effort(self, queries: Floats, k: int) -> float:
+        """The exact measuring that a query takes on average, in rows of a plain scan."""
+        distances, indices = self._results((len(queries), k))
+        effort = np.zeros(1, np.int64)
+        self._search(
+            queries, 0, len(queries), k, 1, distances=distances, indices=indices, effort=effort
+        )
+        return int(effort[0]) / len(queries)
 
     def _count(
         self,
@@ -252,6 +262,16 @@ def build_index(
 ) -> Index:
     """A `KDTree` or a `BruteForce`, whichever suits this data. Their answers are the same."""
     rows = as_matrix(X, "X")
-    if rows.shape[1] <= 8:
+
+    def tree(rows: Floats) -> Index:
         return KDTree(rows, metric, leaf_size, n_jobs, **params)
-    return BruteForce(rows, metric, n_jobs, **params)
+
+    def brute(rows: Floats) -> Index:
+        return BruteForce(rows, metric, n_jobs, **params)
+
+    _checked_leaf_size(leaf_size)
+    return build_faster(rows, tree, brute)
+
+
+def _checked_leaf_size(leaf_size: Any) -> int | None:
+    return None if leaf_size is None else check_count(leaf_size, "leaf_size")
