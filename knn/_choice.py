@@ -40,7 +40,7 @@ def build_faster(
         tree_cost = _tree_cost(rows, tree(rows[::step]), trials)
     except ValueError:  # The real build names the fault by its own row.
         return brute(rows)
-    screen_cost = 250 * math.log2(n / 200) + n * (0.015 + 0.0014 * d)
+    screen_cost = 170 * math.log2(n / 200) + n * (0.015 + 0.0014 * d)
     row_cost = (d + 2) * rows.itemsize * 0.0045
     if tree_cost < min(screen_cost, n * row_cost):
         return tree(rows)

@@ -82,6 +82,7 @@ cdef class Core:
 
     cdef Handle* handle
     cdef object borrowed
+    cdef Py_ssize_t batch
     cdef readonly object dtype
 
     def __cinit__(self, str kind, X, double p, weights, bint squared, Py_ssize_t leaf_size, n_jobs):
@@ -98,6 +99,8 @@ cdef class Core:
         recipe.build_threads = thread_count(n_jobs) if n_jobs or recipe.n > 4096 else 1
         self.dtype = X.dtype
         self.borrowed = X if kind == "view" else None
+        # Sorted queries share what they fetch once there are a few for each leaf.
+        self.batch = recipe.n // 8 if kind == "tree" else 0
         self.handle = new_handle(&recipe)
         if not self.handle:
             raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
@@ -156,7 +159,7 @@ cdef class Core:
 
         if count:
             run(task, count, self.handle.kernels.search_cost(&self.handle.index, k), n_jobs,
-                QUERY_BATCH)
+                max(self.batch, QUERY_BATCH) if queries is not None else QUERY_BATCH)
 
     def query_few(self, Q, k):
         """The answer to a small query that needs no conversion, at the least overhead; or None."""

@@ -25,7 +25,6 @@ Task: TypeAlias = Callable[[int, int], object]
 INLINE_TIME = 120_000
 _FIRST_CHUNK_TIME = 10_000_000
 _CHUNK_TIME = 50_000_000
-_LONGEST_CHUNK_TIME = 150_000_000
 _MOST_THREADS = 1024
 
 
@@ -100,7 +99,7 @@ class _Job:
 
     def _take(self, cost: float, duration: int) -> range:
         fair_share = math.ceil(self._count / self.threads)
-        least = min(self._batch, fair_share, _LONGEST_CHUNK_TIME / cost)
+        least = min(self._batch, fair_share, 3 * duration / cost)
         least = max(least, min(INLINE_TIME / cost, fair_share), 1)
         with self._lock:
             start = self._next

@@ -20,6 +20,7 @@ from knn._topk cimport *
 
 cdef enum:
     MEASURE_COST = 10  # of a kept row, in rows of the plain scan
+    KEEP_COST = 100  # of keeping a row, in cells of the plain scan
 
 
 cdef struct Sieve:
@@ -163,6 +164,7 @@ cdef inline void keep_passing(const Index* index, Sieve* sieve, const Words* sco
         sieve.keys[count] = <real>(sieve.norm - 2.0 * (<int32_t*>scores)[i])
         sieve.rows[count] = tag_of(first_row + i)
         count += tag_of(first_row + i) != sieve.best.own_row
+    sieve.best.effort += (count - sieve.count) * KEEP_COST // (index.d + 2)
     sieve.count = count
     if count >= sieve.crowd:
         relieve(index, sieve, first_row + PANEL_ROWS, panel)
