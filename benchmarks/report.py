@@ -7,6 +7,7 @@ from benchmarks.case import OURS, PHASES, Case
 from benchmarks.referee import Entry
 from benchmarks.timing import duration
 
+_NO_BUILD = 2e-5  # Seconds. A peer this quick has no build step to compare with.
 _COLUMNS = [
     ("case", "<34"),
     *[
@@ -55,28 +56,34 @@ class Result:
 
 
 def header(markdown: bool) -> str:
-    titles = _line([title for title, _ in _COLUMNS], markdown)
-    return titles + "\n" + "|---" * len(_COLUMNS) + "|" if markdown else titles
+    if markdown:
+        return "| case | knn | fastest peer | ratio |\n|---|--:|--:|--:|"
+    return _line([title for title, _ in _COLUMNS])
 
 
 def row(result: Result, markdown: bool) -> str:
-    cells = [result.case.name]
-    for phase in PHASES:
-        if result.case.per_call and phase == "total":
-            cells += ["-"] * 3
-            continue
-        peer, ratio = result.best_peer(phase), result.ratio(phase)
-        cells += [
-            result.show(getattr(result.ours, phase), phase),
-            f"{result.show(getattr(peer, phase), phase)} {_name(peer)}" if peer else "-",
-            "-" if ratio is None else f"{ratio:.{2 if ratio < 10 else 1}f}×",
-        ]
+    """Every phase, or for the manual only the one that sums the case up."""
+    if markdown:
+        cells = _cells(result, "query" if result.case.per_call else "total")
+        return f"| {' | '.join([result.case.name, *cells])} |"
     verdict = ", ".join(f"{phase} {target:g}×" for phase, target in result.case.targets.items())
     if result.failure:
         verdict += f"  FAILED: {result.failure}"
     elif missed := result.missed():
         verdict += f"  MISS: {', '.join(missed)}"
-    return _line([*cells, verdict], markdown)
+    cells = [cell for phase in PHASES for cell in _cells(result, phase)]
+    return _line([result.case.name, *cells, verdict])
+
+
+def _cells(result: Result, phase: str) -> list[str]:
+    if result.case.per_call and phase == "total":
+        return ["-"] * 3
+    ours, peer = result.show(getattr(result.ours, phase), phase), result.best_peer(phase)
+    ratio = result.ratio(phase)
+    if peer is None or ratio is None or (phase == "build" and peer.build < _NO_BUILD):
+        return [ours, "-", "-"]
+    theirs = f"{result.show(getattr(peer, phase), phase)} {_name(peer)}"
+    return [ours, theirs, f"{ratio:.{2 if ratio < 10 else 1}f}×"]
 
 
 def details(result: Result) -> str:
@@ -118,7 +125,5 @@ def _name(entry: Entry) -> str:
     return entry.name if entry.exact else f"{entry.name}*"
 
 
-def _line(cells: list[str], markdown: bool) -> str:
-    if markdown:
-        return f"| {' | '.join(cells)} |"
+def _line(cells: list[str]) -> str:
     return "  ".join(format(cell, spec) for cell, (_, spec) in zip(cells, _COLUMNS, strict=True))
