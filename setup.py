@@ -14,7 +14,7 @@ INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 
-KERNELS = ["_distances", "_kdtree"]
+KERNELS = {"_distances": (32, 64), "_kdtree": (32, 64), "_maps": (64,)}  # and their bits
 PLAIN_MODULES = ["_core", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.
@@ -43,7 +43,7 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
 def builds_of(kernel: str, source: str) -> list[Extension]:
     builds = []
     for instruction_set, flags in INSTRUCTION_SETS.items():
-        for bits in (32, 64):
+        for bits in KERNELS[kernel]:
             name = f"{kernel}_{instruction_set}_{bits}"
             macros = [f"-DKNN_BITS={bits}", f"-DPyInit_{kernel}=PyInit_{name}"]
             builds.append(
@@ -70,7 +70,9 @@ class BuildExtensions(build_ext):
 
 
 def extensions() -> list[Extension]:
-    modules = [extension(f"knn.{name}", f"knn/{name}.pyx", []) for name in PLAIN_MODULES + KERNELS]
+    modules = [
+        extension(f"knn.{name}", f"knn/{name}.pyx", []) for name in [*PLAIN_MODULES, *KERNELS]
+    ]
     result = []
     for module in cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES):
         name = module.name.removeprefix("knn.")

@@ -3,7 +3,7 @@
 from knn._config import __version__, show_config
 from knn.classifier import KNeighborsClassifier
 from knn.indexes import BruteForce, Index, KDTree, build_index
-from knn.metrics import pairwise_distances
+from knn.metrics import paired_distances, pairwise_distances, pairwise_similarities
 from knn.neighbors import NearestNeighbors
 from knn.normalization import MinMaxScaler, StandardScaler
 from knn.regressor import KNeighborsRegressor
@@ -19,6 +19,8 @@ __all__ = [
     "StandardScaler",
     "__version__",
     "build_index",
+    "paired_distances",
     "pairwise_distances",
+    "pairwise_similarities",
     "show_config",
 ]

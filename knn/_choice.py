@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knn._validation import Floats
+from knn._validation import Floats, RowError
 
 if TYPE_CHECKING:
     from knn.indexes import Index
@@ -37,8 +37,8 @@ def build_faster(
     # These lie between the sampled rows, as new queries would.
     trials = rows[(np.arange(_TRIALS) * (n // step) // _TRIALS) * step + step // 2]
     try:
-        tree_cost = _tree_cost(rows, tree(rows[::step]), trials)
-    except ValueError:  # The real build names the fault by its own row.
+        tree_cost = _tree_cost(rows, tree(rows[::step].copy()), trials)
+    except RowError:  # The real build names the fault by its own row.
         return brute(rows)
     screen_cost = 170 * math.log2(n / 200) + n * (0.015 + 0.0014 * d)
     row_cost = (d + 2) * rows.itemsize * 0.0045

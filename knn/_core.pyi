@@ -3,24 +3,23 @@ from typing import Any, Self
 import numpy as np
 from typing_extensions import disjoint_base
 
+from knn._measure import Measure
 from knn._validation import Floats, Integers
 
 SUPPORTED: tuple[str, ...]
 INSTRUCTION_SET: str
+ENDINGS: dict[str, int]
+GAPS: dict[str | None, int]
+KINDS: dict[str, int]
 
 class Refusal(Exception): ...
+
+def build_of(module: str, bits: int = 64) -> Any: ...
 
 @disjoint_base
 class Core:
     def __new__(
-        cls,
-        kind: str,
-        X: Floats,
-        p: float,
-        weights: Floats | None,
-        squared: bool,
-        leaf_size: int,
-        n_jobs: int | None,
+        cls, kind: str, X: Floats, measure: Measure, leaf_size: int, n_jobs: int | None
     ) -> Self: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
@@ -45,3 +44,4 @@ class Core:
     ) -> None: ...
     def query_few(self, Q: object, k: object) -> tuple[Floats, Integers] | None: ...
     def fill(self, queries: Floats | None, matrix: Floats, n_jobs: int | None) -> None: ...
+    def pair(self, queries: Floats, distances: Floats, n_jobs: int | None) -> None: ...

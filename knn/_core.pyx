@@ -8,11 +8,12 @@ from cpython.buffer cimport (
     PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
 )
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from knn._engine cimport *
+from knn._recipe cimport Recipe
 from knn._structs cimport *
 
 import os
@@ -42,19 +43,26 @@ if INSTRUCTION_SET not in SUPPORTED:
     raise ImportError(
         f"KNN_SIMD is {INSTRUCTION_SET!r}, but this processor runs only: {', '.join(SUPPORTED)}.")
 
-cdef dict capsules = {}
+ENDINGS = {"root": WHOLE_ROOT, "none": AS_IS, "mean": MEAN, "cosine": COSINE, "arc": ARC}
+GAPS = {None: NO_GAPS, "skip": SKIP_GAPS, "fill": FILL_GAPS}
+KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_gaps": HAS_GAPS}
+
+cdef dict builds = {}
 
 
 class Refusal(Exception):
     """Raised with (whether the input was finite, the query's row or -1)."""
 
 
+def build_of(str module, int bits=64):
+    """A kernel module, as compiled for the instruction set in use."""
+    if (module, bits) not in builds:
+        builds[module, bits] = import_module(f"knn._builds.{module}_{INSTRUCTION_SET}_{bits}")
+    return builds[module, bits]
+
+
 cdef void* find_kernels(str module, str table, size_t itemsize) except NULL:
-    key = (module, table, itemsize)
-    if key not in capsules:
-        build = import_module(f"knn._builds.{module}_{INSTRUCTION_SET}_{8 * itemsize}")
-        capsules[key] = getattr(build, table)
-    return PyCapsule_GetPointer(capsules[key], NULL)
+    return PyCapsule_GetPointer(getattr(build_of(module, 8 * itemsize), table), NULL)
 
 
 cdef void* address(array) except? NULL:
@@ -82,10 +90,11 @@ cdef class Core:
 
     cdef Handle* handle
     cdef object borrowed
+    cdef object direct_dtype  # of queries that the kernels can take as they are
     cdef Py_ssize_t batch
     cdef readonly object dtype
 
-    def __cinit__(self, str kind, X, double p, weights, bint squared, Py_ssize_t leaf_size, n_jobs):
+    def __cinit__(self, str kind, X, measure, Py_ssize_t leaf_size, n_jobs):
         cdef Recipe recipe
         recipe.n, recipe.d = X.shape
         if recipe.n > MOST_ROWS:
@@ -94,10 +103,13 @@ cdef class Core:
         recipe.kernels = <Kernels*>find_kernels(
             "_kdtree" if kind == "tree" else "_distances",
             "matrix_kernels" if kind == "view" else "kernels", recipe.itemsize)
-        recipe.p, recipe.weights, recipe.squared = p, <double*>address(weights), squared
+        recipe.p, recipe.weights = measure.p, <double*>address(measure.weights)
+        recipe.kinds = <uint8_t*>address(measure.kinds)
+        recipe.gaps, recipe.ending = GAPS[measure.gaps], ENDINGS[measure.ending]
         recipe.leaf_size = leaf_size
         recipe.build_threads = thread_count(n_jobs) if n_jobs or recipe.n > 4096 else 1
         self.dtype = X.dtype
+        self.direct_dtype = X.dtype if measure.row_map is None else None
         self.borrowed = X if kind == "view" else None
         # Sorted queries share what they fetch once there are a few for each leaf.
         self.batch = recipe.n // 8 if kind == "tree" else 0
@@ -163,7 +175,7 @@ cdef class Core:
 
     def query_few(self, Q, k):
         """The answer to a small query that needs no conversion, at the least overhead; or None."""
-        if type(Q) is not ndarray or type(k) is not int or Q.dtype is not self.dtype:
+        if type(Q) is not ndarray or type(k) is not int or Q.dtype is not self.direct_dtype:
             return None
         cdef const Index* index = &self.handle.index
         cdef Py_buffer view
@@ -223,3 +235,19 @@ cdef class Core:
             run(task, index.n, (m + 8) * cost, n_jobs, QUERY_BATCH * 4)
         else:
             run(task, m, index.n * cost, n_jobs, QUERY_BATCH)
+
+    def pair(self, queries, distances, n_jobs):
+        """Write a view's distance from each query to the row of the same number."""
+        cdef const MatrixKernels* kernels = <MatrixKernels*>self.handle.kernels
+        cdef const Index* index = &self.handle.index
+        cdef const void* source = address(queries)
+        cdef void* target = address(distances)
+
+        def task(Py_ssize_t start, Py_ssize_t stop):
+            cdef Py_ssize_t bad_query = -1
+            cdef Status status
+            with nogil:
+                status = kernels.pair(index, source, start, stop, target, &bad_query)
+            check(status, bad_query)
+
+        run(task, index.n, 4 + 12 * kernels.pair_cost(index), n_jobs)

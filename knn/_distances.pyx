@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
 from knn._flat cimport *
-from knn._matrix cimport fill
-from knn._metric cimport formula_for
+from knn._matrix cimport fill, pair
 from knn._pack cimport pack
+from knn._reach cimport formula_for
 from knn._screen cimport *
 from knn._simd cimport *
 from knn._structs cimport *
@@ -157,6 +157,6 @@ cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
 
 cdef Kernels table = Kernels(lay_out_owner, stage_of, build, search, search_cost, copy_rows)
 cdef MatrixKernels matrix_table = MatrixKernels(
-    Kernels(lay_out_view, stage_of, build, search, search_cost, copy_rows), fill, pair_cost)
+    Kernels(lay_out_view, stage_of, build, search, search_cost, copy_rows), fill, pair, pair_cost)
 kernels = PyCapsule_New(&table, NULL, NULL)
 matrix_kernels = PyCapsule_New(&matrix_table, NULL, NULL)

@@ -1,90 +1,208 @@
-"""Read arrays and numeric data frames as rows whose columns are those of the training data."""
+"""Read arrays and data frames as rows of numbers, with the columns of the training data."""
 
 from __future__ import annotations
 
-from typing import Any
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn._validation import FLOAT32, FLOAT64, Floats, RowError, as_matrix, as_numbers, check_shape
+from knn._cells import BOOLEAN, EMPTY, NUMBER, Cells, as_frame
+from knn._columns import IGNORED, NUMERIC, Column, check_declaration, fit_column
+from knn._spelling import key_of
+from knn._validation import Floats, RowError, as_array, as_matrix, check_shape
 
 
-class Features:
-    """The training columns: how many, and their names if they came in a frame."""
+class Features(NamedTuple):
+    """The training columns. Rows hold those at the positions `used`, in that order."""
 
-    def __init__(self, count: int, names: list[Any] | None, owner: str) -> None:
-        self.count, self.names, self.owner = count, names, owner
+    width: int
+    names: list[Any] | None  # if they came in a frame
+    owner: str  # for messages
+    columns: list[Column] | None = None  # None if all are used, as plain numbers
+    used: list[int] | None = None
 
     @classmethod
-    def fit(cls, X: Any, owner: str) -> tuple[Features, Floats]:
-        """The columns of `X` and its rows. `owner` names the estimator in messages."""
-        frame = _as_frame(X)
+    def of_numbers(cls, X: Any, owner: str, name: str = "X") -> tuple[Features, Floats]:
+        """The columns of `X`, which must hold numbers, and its rows."""
+        frame = as_frame(X, name)
         if frame is None:
-            names, rows = None, as_matrix(X, "X")
+            rows = as_matrix(X, name)
+            return cls(rows.shape[1], None, owner), rows
+        check_shape(frame.shape, name)
+        features = cls(frame.shape[1], frame.columns, owner)
+        return features, features.read(X, name=name)
+
+    @classmethod
+    def of_table(
+        cls, X: Any, declared: Any, owner: str, name: str = "X", by_name: bool = False
+    ) -> tuple[Features, Floats]:
+        """The columns of `X`, of any kind, and its rows, unchecked and with NaN for gaps.
+
+        With `by_name`, mixed columns are put in the order of their names, so that not even the
+        rounding of a sum depends on the order in which they came.
+        """
+        frame = as_frame(X, name)
+        if frame is None and declared is None:
+            return cls.of_numbers(X, owner, name)
+        table = _as_table(X, name) if frame is None else frame
+        check_shape(table.shape, name)
+        features = cls(table.shape[1], None if frame is None else frame.columns, owner)
+        if declared is None and (rows := _plain_rows(frame)) is not None:
+            return features, rows
+        declarations = features.by_position(declared or {}, "columns")
+        for position, declaration in declarations.items():
+            check_declaration(declaration, features.label(position))
+        columns, encoded, singles = [IGNORED] * features.width, {}, set()
+        for position in range(features.width):
+            declaration = declarations.get(position)
+            if isinstance(declaration, str) and declaration == "ignore":
+                continue
+            cells = _cells(table, position, name)
+            column = fit_column(cells, declaration)
+            values = column.encode(cells)
+            if not np.isnan(values).all():  # An empty column says nothing of any row.
+                columns[position], encoded[position] = column, values
+                singles |= {cells.is_float32} if column.kind == "numeric" else set()
+        if not encoded:
+            raise ValueError(f"{name} has no column to search by: all are empty or ignored.")
+        used = list(encoded)
+        if by_name and features.names and any(columns[i].kind != "numeric" for i in used):
+            used.sort(key=lambda position: key_of(features.label(position)))
+        if any(column != NUMERIC for column in columns):
+            features = features._replace(columns=columns, used=used)
+        return features, _stacked([encoded[i] for i in used], singles == {True})
+
+    @property
+    def positions(self) -> list[int]:
+        return list(range(self.width)) if self.used is None else self.used
+
+    @property
+    def kinds(self) -> list[str] | None:
+        """Of the columns in use, or None if all are plain numbers."""
+        return None if self.columns is None else [self.columns[i].kind for i in self.positions]
+
+    def label(self, position: int) -> Any:
+        return position if self.names is None else self.names[position]
+
+    def by_position(self, mapping: Any, name: str) -> dict[int, Any]:
+        """A dict whose keys are column names or positions, with positions for keys."""
+        if not isinstance(mapping, Mapping):
+            raise TypeError(f"{name} must be a dict of columns or None, not {mapping!r}.")
+        result = {}
+        for label, value in mapping.items():
+            position = _find(label, self.names or [])
+            is_position = isinstance(label, numbers.Integral) and 0 <= int(label) < self.width
+            if position is None and not is_position:
+                raise ValueError(f"{name} names {label!r}, which is not a column of the data.")
+            result[int(label) if position is None else position] = value
+        return result
+
+    def read(
+        self, X: Any, dtype: np.dtype[Any] | None = None, name: str = "X", gaps: bool = False
+    ) -> Floats:
+        """The rows of `X`. Columns are matched by name if both sides have names.
+
+        A plain array is not checked for NaN, which the kernels do as they go. Anything else is,
+        unless it may have `gaps`.
+        """
+        frame = as_frame(X, name)
+        if frame is None and self.columns is None:
+            rows = as_matrix(X, name, dtype, allow_empty=True)
+            self._check_width(rows.shape[1], name)
+            return rows
+        table = _as_table(X, name) if frame is None else frame
+        check_shape(table.shape, name, allow_empty=True)
+        if frame is not None and self.names is not None and frame.columns != self.names:
+            sources = self._sources(frame.columns, name)
         else:
-            check_shape(frame.shape, "X")
-            names, rows = frame.columns, _frame_rows(frame)
-        return cls(rows.shape[1], names, owner), rows
+            self._check_width(table.shape[1], name)
+            sources = self.positions
+        encoded = None
+        if self.columns is None:
+            in_place = sources == self.positions and frame.shape[1] == self.width
+            encoded = _plain_rows(frame if in_place else frame[:, sources])
+        if encoded is None:
+            encoded = self._encode([_cells(table, source, name) for source in sources])
+        self.check(encoded, name, gaps)
+        return as_matrix(encoded, name, dtype, allow_empty=True)
 
-    def read(self, X: Any, dtype: np.dtype[Any] | None = None) -> Floats:
-        """The rows of `X`. Columns are matched by name if both sides have names."""
-        if (frame := _as_frame(X)) is not None:
-            X = _frame_rows(self._select(frame))
-        rows = as_matrix(X, "X", dtype, allow_empty=True)
-        if rows.shape[1] != self.count:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but {self.owner} is expecting "
-                f"{self.count} features as input."
+    def check(self, rows: Floats, name: str, gaps: bool, advice: str = "") -> None:
+        """Refuse infinity, and NaN unless there may be `gaps`, naming the column."""
+        faults = np.isinf(rows) if gaps else ~np.isfinite(rows)
+        if faults.any():
+            row, place = divmod(int(np.argmax(faults)), rows.shape[1])
+            is_gap = np.isnan(rows[row, place])
+            raise RowError(
+                name,
+                f"has {'a missing value (NaN)' if is_gap else 'infinity'} at",
+                row,
+                f", column {self.label(self.positions[place])!r}. "
+                f"{advice if is_gap else ''}Fill it in or leave the row out.",
             )
-        return rows
 
-    def _select(self, frame: Any) -> Any:
-        if self.names is None or frame.columns == self.names:
-            return frame
-        positions = {name: position for position, name in enumerate(frame.columns)}
-        if absent := [name for name in self.names if name not in positions]:
+    def _encode(self, table: list[Cells]) -> Floats:
+        columns = [NUMERIC if self.columns is None else self.columns[i] for i in self.positions]
+        values = [column.encode(cells) for column, cells in zip(columns, table, strict=True)]
+        holds = {NUMBER, BOOLEAN, EMPTY}
+        return _stacked(values, all(cells.holds in holds and cells.is_float32 for cells in table))
+
+    def _sources(self, names: list[Any], name: str) -> list[int]:
+        """Where each column in use is, among `names`."""
+        places = dict(zip(names, range(len(names)), strict=True))
+        wanted = [self.label(position) for position in self.positions]
+        # Another spelling will do, unless it is another of the training columns.
+        spare = [None if label in (self.names or ()) else label for label in names]
+        sources = [places[label] if label in places else _find(label, spare) for label in wanted]
+        if absent := [w for w, source in zip(wanted, sources, strict=True) if source is None]:
             raise ValueError(
-                f"X lacks {len(absent)} of the columns that {self.owner} was fitted on: "
+                f"{name} lacks {len(absent)} of the columns that {self.owner} was fitted on: "
                 f"{', '.join(map(repr, absent[:10]))}{', ...' if len(absent) > 10 else '.'}"
             )
-        return frame[:, [positions[name] for name in self.names]]
+        return [source for source in sources if source is not None]
 
-
-def _as_frame(X: Any) -> Any:
-    """`X` as a narwhals frame, or None if it is not a frame."""
-    if not hasattr(type(X), "columns"):
-        return None
-    import narwhals
-
-    frame = narwhals.from_native(X, pass_through=True)
-    if isinstance(frame, narwhals.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect or compute it first.")
-    return frame if isinstance(frame, narwhals.DataFrame) else None
-
-
-def _frame_rows(frame: Any) -> Floats:
-    import narwhals
-
-    schema = frame.schema
-    for name, kind in schema.items():
-        if not (kind.is_numeric() or kind in (narwhals.Boolean, narwhals.Object)):
+    def _check_width(self, width: int, name: str) -> None:
+        if width != self.width:
             raise ValueError(
-                f"X must hold numbers, but its column {name!r} holds {kind}. "
-                "Encode it as numbers or leave it out."
+                f"{name} has {width} features, but {self.owner} is expecting {self.width} "
+                "features as input."
             )
-    dtype = FLOAT32 if all(kind == narwhals.Float32 for kind in schema.values()) else FLOAT64
-    if all(kind.is_float() for kind in schema.values()):
-        rows = as_numbers(frame.to_numpy(), "X", dtype)
-    else:
-        # Converted together, large integers would be rounded without a word.
-        rows = np.empty(frame.shape, dtype)
-        for position, column in enumerate(frame.iter_columns()):
-            if schema[column.name] == narwhals.Boolean:
-                column = column.cast(narwhals.Float64)  # So that a null becomes NaN.
-            rows[:, position] = as_numbers(column.to_numpy(), f"X[{column.name!r}]", dtype)
-    if not (finite := np.isfinite(rows)).all():
-        row, position = divmod(int(np.argmin(finite)), rows.shape[1])
-        what = "a missing value (NaN)" if np.isnan(rows[row, position]) else "infinity"
-        place = f", column {frame.columns[position]!r}. Fill it in or leave the row out."
-        raise RowError("X", f"has {what} at", row, place)
-    return rows
+
+
+def _find(label: Any, names: list[Any]) -> int | None:
+    """The position of this name, or else of the only one that differs by case and spaces."""
+    if label in names:
+        return names.index(label)
+    if not isinstance(label, str):
+        return None
+    alike = [i for i, n in enumerate(names) if isinstance(n, str) and key_of(n) == key_of(label)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _as_table(X: Any, name: str) -> Any:
+    array = as_array(X, name)
+    # Beside text, NumPy turns a list's numbers into text too.
+    return np.array(X, object) if array.dtype.kind == "U" and array is not X else array
+
+
+def _cells(table: Any, position: int, name: str) -> Cells:
+    if isinstance(table, np.ndarray):
+        return Cells(table[:, position], position, name)
+    label = table.columns[position]
+    return Cells(table.get_column(label), label, name)
+
+
+def _plain_rows(frame: Any) -> Floats | None:
+    """The rows of a frame of floats, all at once. None if that would not do."""
+    schema = frame.schema
+    if not all(dtype.is_float() for dtype in schema.values()):
+        return None
+    rows = frame.to_numpy()
+    if rows.dtype.kind != "f" or np.isnan(rows[:1]).any():  # A column may be wholly empty.
+        return None
+    return as_matrix(rows, "X", allow_empty=True)
+
+
+def _stacked(columns: list[Floats], single: bool) -> Floats:
+    return np.array(columns).T.astype(np.float32 if single else np.float64, order="C")

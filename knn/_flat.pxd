@@ -84,7 +84,7 @@ cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
         last = min(first + step, stop)
         if flat.copy:
             memcpy(flat.copy + first * d, X + first * d, (last - first) * d * sizeof(real))
-        if not widen(flat.rows + first * d, last - first, d, d, summary, summary + padded):
+        if not widen(index, flat.rows + first * d, last - first, d, summary, summary + padded):
             return False
         if flat.grid.scale:
             residual = max(residual, encode_rows(&flat.grid, index, flat.rows, first, last))
@@ -93,21 +93,24 @@ cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
     return True
 
 
-cdef inline bint widen(const real* rows, Py_ssize_t count, Py_ssize_t d, Py_ssize_t stride,
+cdef inline bint widen(const Index* index, const real* rows, Py_ssize_t count, Py_ssize_t stride,
                        real* lows, real* highs) noexcept nogil:
-    """Stretch a box over these rows, and tell whether they are finite."""
+    """Stretch a box over these rows' known cells, and tell whether the rows are acceptable."""
     cdef Vector values, low, high
-    cdef Py_ssize_t column, row
+    cdef Py_ssize_t column, row, d = index.d
     cdef unsigned finite = ALL_LANES
+    cdef Mask known
     for column from 0 <= column < d by LANES:
         low, high = load(lows + column), load(highs + column)
         for row in range(count):
             values = load_up_to(rows + row * stride + column, d - column, 0)
-            low, high = minimum(low, values), maximum(high, values)
-            finite &= bits(less(absolute(values), splat(INFINITE)))
+            known = less(absolute(values), splat(INFINITE))
+            low = choose(known, minimum(low, values), low)
+            high = choose(known, maximum(high, values), high)
+            finite &= bits(known)
         store(lows + column, low)
         store(highs + column, high)
-    return finite == ALL_LANES
+    return finite == ALL_LANES or index.metric.gaps != NO_GAPS
 
 
 cdef inline void join_summaries(Index* index, real* summaries) noexcept nogil:
@@ -117,7 +120,7 @@ cdef inline void join_summaries(Index* index, real* summaries) noexcept nogil:
     memcpy(index.highs, summaries + padded, padded * sizeof(real))
     flat.grid.residual = 0
     for part in range(flat.parts):
-        widen(summaries + part * size, 2, index.d, padded, <real*>index.lows, <real*>index.highs)
+        widen(index, summaries + part * size, 2, padded, <real*>index.lows, <real*>index.highs)
         flat.grid.residual = max(flat.grid.residual, summaries[part * size + 2 * padded])
 
 

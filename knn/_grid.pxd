@@ -40,7 +40,8 @@ cdef struct Encoded:
 
 
 cdef inline bint can_screen(const Index* index) noexcept nogil:
-    return (CODE_LEVELS > 0 and index.metric.whole_p in (1, 2) and index.n >= LEAST_SCREENED_ROWS
+    return (CODE_LEVELS > 0 and index.metric.whole_p in (1, 2) and not index.metric.tabular
+            and index.n >= LEAST_SCREENED_ROWS
             and LEAST_SCREENED_COLUMNS <= index.d <= MOST_SCREENED_COLUMNS)
 
 

@@ -6,6 +6,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from knn._metric cimport *
+from knn._reach cimport formula_for
 from knn._simd cimport *
 from knn._structs cimport *
 from knn._topk cimport *
@@ -37,8 +38,8 @@ cdef inline unrolled scan_leaf(formula_t* tag, const Index* index, Py_ssize_t sl
     cdef Vector rows[STRIP_VECTORS]
     cdef int v
     while first < stop:
-        measure(tag, index, POINTS, tree.columns + first, tree.stride, STRIP_VECTORS,
-                &query, 1, keys)
+        measure(tag, &index.metric,
+                Tile(POINTS, tree.columns + first, tree.stride, STRIP_VECTORS, &query, 1), keys)
         for v in range(STRIP_VECTORS):
             rows[v] = load(tree.columns + index.d * tree.stride + first + v * LANES)
         offer(best, keys, rows, STRIP_VECTORS, stop - first)
@@ -49,9 +50,16 @@ cdef inline unrolled scan_leaf(formula_t* tag, const Index* index, Py_ssize_t sl
 cdef inline unrolled measure_boxes(formula_t* tag, const Index* index, const real* group,
                                    const real* query, Vector* bounds) noexcept nogil:
     """Keys that no row in each of a group's boxes can beat."""
-    measure(tag, index, NEAREST_IN_BOXES, group, 2 * FAN, GROUP_VECTORS, &query, 1, bounds)
+    cdef int v
+    measure(tag, &index.metric, Tile(NEAREST_IN_BOXES, group, 2 * FAN, GROUP_VECTORS, &query, 1),
+            bounds)
     if formula_t is Rescaled:
         loosen(index, group, bounds)
+    if formula_t is Rescaled or formula_t is ByColumn:
+        # These may not see that an empty box is infinitely far.
+        for v in range(GROUP_VECTORS):
+            bounds[v] = choose(less(load(group + 2 * FAN * index.d + v * LANES), splat(INFINITE)),
+                               bounds[v], splat(INFINITE))
 
 
 cdef void loosen(const Index* index, const real* group, Vector* bounds) noexcept nogil:
@@ -70,8 +78,6 @@ cdef void loosen(const Index* index, const real* group, Vector* bounds) noexcept
             lows = group + column * 2 * FAN + v * LANES
             is_point = both(is_point, equal(load(lows), load(lows + FAN)))
         bounds[v] = choose(is_point, bounds[v], bounds[v] * splat(1 - error) - splat(SMALLEST))
-        bounds[v] = choose(less(load(group + 2 * FAN * index.d + v * LANES), splat(INFINITE)),
-                           bounds[v], splat(INFINITE))
 
 
 cdef inline unsigned promising(const Best* best, const Vector* bounds,
@@ -141,8 +147,8 @@ cdef unsigned count_enclosed(formula_t* tag, const Index* index, int tier, Py_ss
     cdef unsigned enclosed = 0
     cdef int box, v, height = tier * FAN_LEVELS
     if formula_t is not Rescaled:
-        measure(tag, index, FARTHEST_IN_BOXES, box_of(index, tier, first_box), 2 * FAN,
-                GROUP_VECTORS, &query, 1, farthest)
+        measure(tag, &index.metric, Tile(FARTHEST_IN_BOXES, box_of(index, tier, first_box), 2 * FAN,
+                                         GROUP_VECTORS, &query, 1), farthest)
         for v in range(GROUP_VECTORS):
             enclosed |= bits(at_most(farthest[v], splat(best.worst))) << (v * LANES)
     pending = enclosed = enclosed & pending
@@ -172,8 +178,8 @@ cdef inline void walk(const Index* index, Formula formula, Py_ssize_t home, cons
         search_from(<Absolutes*>NULL, index, home, query, best)
     elif formula == MAXIMA:
         search_from(<Maxima*>NULL, index, home, query, best)
-    elif formula == POWERS:
-        search_from(<Powers*>NULL, index, home, query, best)
+    elif formula == BY_COLUMN:
+        search_from(<ByColumn*>NULL, index, home, query, best)
     else:
         search_from(<Rescaled*>NULL, index, home, query, best)
 

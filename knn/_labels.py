@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knn._protocol import check_choice
 from knn._scaling import unit_for
-from knn._validation import FLOAT64, Floats, Integers, RowError, as_array, as_numbers
+from knn._spelling import are_short_twins, find_twins, key_of
+from knn._validation import (
+    FLOAT64,
+    Array,
+    Floats,
+    Integers,
+    RowError,
+    as_array,
+    as_numbers,
+    is_missing,
+)
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+_MOST_CASED_CLASSES = 10  # With more, "a" beside "A" is taken for an alphabet.
 
 
 class Labels(NamedTuple):
@@ -26,7 +36,34 @@ class Labels(NamedTuple):
     @classmethod
     def encode(cls, column: Array, class_weight: Any = None) -> Labels:
         classes, codes = _factorize(column)
+        _refuse_twins(classes)
         return cls(classes, codes, _class_weights(class_weight, classes, codes))
+
+    def respelled(self, column: Array) -> Array:
+        """`column`, with other cases and spacings of a class's name as that class."""
+        if column.dtype.kind not in "OUT" or not isinstance(self.classes[0], str):
+            return column
+        labels, codes = _factorize(column)
+        spellings = {key_of(name): name for name in self.classes}
+        known = set(self.classes)
+        tidy = [x if x in known else spellings.get(key_of(x), x) for x in labels.tolist()]
+        return np.array(tidy, object)[codes]
+
+
+def of_kept_rows(
+    convert: Callable[[Any, int], Array], y: Any, n_rows: int, kept: Integers | None
+) -> Array:
+    """`convert(y)` for the kept rows. The others are empty, and need no label."""
+    if kept is None:
+        return convert(y, n_rows)
+    _require(y)
+    given = np.array(y, object) if isinstance(y, list | tuple) else as_array(y, "y")
+    _check_shape(given, n_rows)
+    chosen = given[kept]
+    try:
+        return convert(chosen.tolist() if chosen.dtype == object else chosen, len(kept))
+    except RowError as error:
+        raise error.shifted("y", int(kept[error.row]) - error.row) from None
 
 
 def as_targets(y: Any, n_rows: int) -> Floats:
@@ -80,19 +117,10 @@ def _check_objects(labels: Array) -> None:
         distinct = set(labels.ravel().tolist())
     except TypeError as error:
         raise TypeError(f"Unknown label type: y holds an {error}.") from error
-    if any(map(_is_missing, distinct)):
-        _refuse(np.frompyfunc(_is_missing, 1, 1)(labels), "a missing label")
+    if any(map(is_missing, distinct)):
+        _refuse(np.frompyfunc(is_missing, 1, 1)(labels), "a missing label")
     if any(map(_is_fraction, distinct)):
         _refuse_fractions(np.frompyfunc(_is_fraction, 1, 1)(labels))
-
-
-def _is_missing(label: Any) -> bool:
-    if isinstance(label, str | bytes):
-        return not label.strip()
-    try:
-        return label is None or bool(label != label)
-    except TypeError:  # pandas' NA is neither equal nor unequal to itself.
-        return True
 
 
 def _is_fraction(label: Any) -> bool:
@@ -109,6 +137,16 @@ def _refuse(where: Array, what: str, advice: str = "Fill it in or leave the row 
         row, *column = np.unravel_index(np.argmax(where), where.shape)
         place = f", column {column[0]}" if column else ""
         raise RowError("y", f"has {what} at", int(row), f"{place}. {advice}")
+
+
+def _refuse_twins(classes: Array) -> None:
+    """Merging two spellings of a label, or keeping them apart, could each be silently wrong."""
+    twins = find_twins(classes.tolist(), short=False) if classes.dtype.kind in "OUT" else None
+    if twins and not (are_short_twins(*twins) and len(classes) > _MOST_CASED_CLASSES):
+        raise ValueError(
+            f"y has the labels {twins[0]!r} and {twins[1]!r}, which differ only by case, spaces "
+            "or Unicode form. Spell them alike if they are one class, or else number the classes."
+        )
 
 
 def _factorize(column: Array) -> tuple[Array, Integers]:

@@ -1,10 +1,12 @@
-"""Distance matrices, a block at a time."""
+"""Distance matrices, a block at a time, and distances between paired rows."""
 
 from libc.stdlib cimport free
 
+from knn._ending cimport end, ending_of
 from knn._flat cimport Flat
-from knn._metric cimport end, ending_of, formula_for
+from knn._metric cimport PAIRS
 from knn._pack cimport pack, pack_vector
+from knn._reach cimport formula_for
 from knn._simd cimport *
 from knn._structs cimport *
 from knn._tile cimport *
@@ -101,3 +103,36 @@ cdef inline void mirror(real* matrix, Py_ssize_t n, Block piece) noexcept nogil:
     for row in range(first, piece.row_stop):
         for i in range(query, piece.query_stop):
             matrix[row * n + i] = matrix[i * n + row]
+
+
+cdef inline Status pair(const Index* index, const void* queries, Py_ssize_t start, Py_ssize_t stop,
+                        void* distances, Py_ssize_t* bad_query) noexcept nogil:
+    """From query i to row i, for each i."""
+    cdef Py_ssize_t first, i, count, d = index.d
+    cdef real* panel = <real*>allocate(2 * d * sizeof(Vector))
+    cdef real rescaling[LANES]
+    cdef Vector plain, rescaled
+    cdef Mask needs_rescaling
+    cdef Status status = OK
+    if not panel:
+        return NO_MEMORY
+    for first from start <= first < stop by LANES:
+        count = lanes_in(stop - first)
+        for i in range(count):
+            rescaling[i] = formula_for(index, <real*>queries + (first + i) * d, &status) == RESCALED
+            if status != OK:
+                bad_query[0] = first + i
+                free(panel)
+                return status
+        pack((<Flat*>index.store).rows + first * d, count, LANES, d, panel, LANES)
+        pack(<real*>queries + first * d, count, LANES, d, panel + d * LANES, LANES)
+        needs_rescaling = equal(load_up_to(rescaling, count, 0), splat(1))
+        plain = rescaled = splat(0)
+        if index.metric.formula != RESCALED:
+            measure_vector(index, index.metric.formula, PAIRS, panel, panel + d * LANES, &plain)
+            plain = end(&index.metric, ending_of(&index.metric, index.metric.formula), plain)
+        if bits(needs_rescaling):
+            measure_vector(index, RESCALED, PAIRS, panel, panel + d * LANES, &rescaled)
+        store_up_to(<real*>distances + first, count, choose(needs_rescaling, rescaled, plain))
+    free(panel)
+    return OK

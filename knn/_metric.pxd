@@ -5,8 +5,7 @@ the vector's width. Every step is monotone in |difference|: the same code, given
 box, yields a bound that no row in the box can beat.
 """
 
-from libc.math cimport frexp, ldexp, pow
-
+from knn._ending cimport end
 from knn._power cimport power, power_of_two_below
 from knn._simd cimport *
 from knn._structs cimport *
@@ -19,7 +18,7 @@ ctypedef struct Absolutes:
     char unused
 ctypedef struct Maxima:
     char unused
-ctypedef struct Powers:
+ctypedef struct ByColumn:
     char unused
 ctypedef struct Rescaled:
     char unused
@@ -28,176 +27,214 @@ ctypedef fused formula_t:
     Squares
     Absolutes
     Maxima
-    Powers
+    ByColumn
     Rescaled
 
 
 cdef enum Target:
     POINTS
+    PAIRS  # Each lane has a query of its own, packed like the rows.
     NEAREST_IN_BOXES  # In each column, the boxes' highs lie half a stride after their lows.
     FARTHEST_IN_BOXES
 
 
 cdef enum:
-    MOST_KEYS = 24  # vectors in one call of `measure`
+    MOST_KEYS = 24  # vectors in a tile
 
 
-cdef inline Vector difference(Target target, const real* column, Py_ssize_t stride,
-                              Vector query) noexcept nogil:
-    if target == POINTS:
-        return load(column) - query
-    if target == NEAREST_IN_BOXES:
-        return maximum(maximum(load(column) - query, query - load(column + stride // 2)), splat(0))
-    return maximum(query - load(column), load(column + stride // 2) - query)
+cdef struct Tile:
+    # Some queries against some vectors of column-major rows. Callers fix the counts and the
+    # target at compile time, so that the loops below unroll and the sums stay in registers.
+    Target target
+    const real* columns
+    Py_ssize_t stride
+    int n_vectors
+    const real** queries
+    int n_queries
 
 
-cdef inline Vector add_whole_power(Vector total, Vector size, int p, real weight) noexcept nogil:
-    cdef Vector factor = splat(weight)
+cdef inline Vector row_cell(Tile tile, int v, Py_ssize_t column) noexcept nogil:
+    return load(tile.columns + column * tile.stride + v * LANES)
+
+
+cdef inline Vector query_cell(Tile tile, int q, Py_ssize_t column) noexcept nogil:
+    if tile.target == PAIRS:
+        return load(tile.queries[q] + column * tile.stride)
+    return splat(tile.queries[q][column])
+
+
+cdef inline Vector difference(Tile tile, int q, int v, Py_ssize_t column) noexcept nogil:
+    cdef Vector high, low = row_cell(tile, v, column), query = query_cell(tile, q, column)
+    if tile.target == POINTS or tile.target == PAIRS:
+        return low - query
+    high = load(tile.columns + column * tile.stride + v * LANES + tile.stride // 2)
+    if tile.target == NEAREST_IN_BOXES:
+        return maximum(maximum(low - query, query - high), splat(0))
+    return maximum(query - low, high - query)
+
+
+cdef inline Vector dissimilarity(const Metric* metric, Tile tile, int q, int v,
+                                 Py_ssize_t column) noexcept nogil:
+    """|difference|, or its like for a table's cell of any kind, known or not."""
+    cdef Vector gap = difference(tile, q, v, column), size = absolute(gap), filler = splat(0)
+    if metric.kinds[column] & NOMINAL:
+        size = choose(equal(size, splat(0)), splat(0), splat(1))
+    elif metric.kinds[column] & CAPPED:
+        size = minimum(size, splat(1))
+    if metric.gaps == NO_GAPS:
+        return size
+    if metric.gaps == FILL_GAPS:
+        filler = maximum(row_cell(tile, v, metric.n_terms + column),
+                         query_cell(tile, q, metric.n_terms + column))
+    return choose(equal(gap, gap), size, filler)
+
+
+cdef inline Vector add_whole_power(Vector total, Vector size, int p, Vector weight) noexcept nogil:
     for _ in range(p - 1):
-        factor = factor * size
-    return fused_multiply_add(factor, size, total)
+        weight = weight * size
+    return fused_multiply_add(weight, size, total)
 
 
-cdef inline Vector add_term(formula_t* tag, const Metric* metric, Py_ssize_t column,
-                            Vector total, Vector gap) noexcept nogil:
-    if formula_t is Squares:
-        return fused_multiply_add(gap, gap, total)
-    elif formula_t is Absolutes:
-        return total + absolute(gap)
-    elif formula_t is Powers:
-        return add_whole_power(total, absolute(gap), metric.whole_p,
-                               (<real*>metric.weights)[column])
+cdef inline unrolled add_term(Term term, const Metric* metric, Tile tile, int q, int v,
+                              Py_ssize_t column, Vector* total) noexcept nogil:
+    """The terms before ANY_CELL are its special cases, with the same bits."""
+    cdef Vector gap = difference(tile, q, v, column)
+    cdef Vector weight = splat((<real*>metric.weights)[column])
+    if term == SQUARE:
+        total[0] = fused_multiply_add(gap, gap, total[0])
+    elif term == ABSOLUTE:
+        total[0] = total[0] + absolute(gap)
+    elif term == MAXIMUM:
+        total[0] = maximum(total[0], absolute(gap))
+    elif term == WEIGHTED_ABSOLUTE:
+        total[0] = add_whole_power(total[0], absolute(gap), 1, weight)
+    elif term == WEIGHTED_SQUARE:
+        total[0] = add_whole_power(total[0], gap, 2, weight)
+    elif term == WEIGHTED_CUBE:
+        total[0] = add_whole_power(total[0], absolute(gap), 3, weight)
+    elif term == CAPPED_ABSOLUTE:
+        total[0] = add_whole_power(total[0], minimum(absolute(gap), splat(1)), 1, weight)
+    elif term == MISMATCH:
+        total[0] = add_where(unequal(gap, splat(0)), total[0], weight)
+    elif term == KNOWN_WEIGHT:
+        total[0] = add_where(equal(gap, gap), total[0], weight)
+    elif metric.whole_p:
+        total[0] = add_whole_power(total[0], dissimilarity(metric, tile, q, v, column),
+                                   metric.whole_p, weight)
     else:
-        return maximum(total, absolute(gap))
+        total[0] = maximum(total[0], dissimilarity(metric, tile, q, v, column))
 
 
-cdef inline unrolled measure(formula_t* tag, const Index* index, Target target,
-                             const real* columns, Py_ssize_t stride, int n_vectors,
-                             const real** queries, int n_queries, Vector* keys) noexcept nogil:
-    """Set keys[q * n_vectors + v] to the keys from query q to vector v of column-major rows."""
+cdef inline unrolled add_column(Term term, const Metric* metric, Tile tile, Py_ssize_t column,
+                                Vector* totals) noexcept nogil:
+    cdef int q, v
+    for q in range(tile.n_queries):
+        for v in range(tile.n_vectors):
+            add_term(term, metric, tile, q, v, column, &totals[q * tile.n_vectors + v])
+
+
+cdef inline unrolled add_own_term(const Metric* metric, Tile tile, Py_ssize_t column,
+                                  Vector* totals) noexcept nogil:
+    """Branch once for a column, to a loop that is compiled for its term."""
+    cdef Term term = metric.terms[column]
+    cdef real cells = 0
+    cdef int q
+    if metric.gaps != NO_GAPS and term != NOTHING:
+        for q in range(tile.n_queries):
+            cells += tile.queries[q][column]
+        if cells != cells or tile.target == PAIRS:
+            term = ANY_CELL
+    if term == MISMATCH:
+        add_column(MISMATCH, metric, tile, column, totals)
+    elif term == SQUARE:
+        add_column(SQUARE, metric, tile, column, totals)
+    elif term == MAXIMUM:
+        add_column(MAXIMUM, metric, tile, column, totals)
+    elif term == WEIGHTED_ABSOLUTE:
+        add_column(WEIGHTED_ABSOLUTE, metric, tile, column, totals)
+    elif term == WEIGHTED_SQUARE:
+        add_column(WEIGHTED_SQUARE, metric, tile, column, totals)
+    elif term == WEIGHTED_CUBE:
+        add_column(WEIGHTED_CUBE, metric, tile, column, totals)
+    elif term == CAPPED_ABSOLUTE:
+        add_column(CAPPED_ABSOLUTE, metric, tile, column, totals)
+    elif term == ANY_CELL:
+        add_column(ANY_CELL, metric, tile, column, totals)
+
+
+cdef inline unrolled clear(Tile tile, Vector* totals) noexcept nogil:
+    cdef int q, v
+    for q in range(tile.n_queries):
+        for v in range(tile.n_vectors):
+            totals[q * tile.n_vectors + v] = splat(0)
+
+
+cdef inline unrolled measure(formula_t* tag, const Metric* metric, Tile tile,
+                             Vector* keys) noexcept nogil:
+    """Set keys[q * n_vectors + v] to the keys from query q to vector v."""
     cdef Vector totals[MOST_KEYS]
     cdef Py_ssize_t column
     cdef int q, v
+    clear(tile, totals)
     if formula_t is Rescaled:
-        for q in range(n_queries):
-            for v in range(n_vectors):
-                keys[q * n_vectors + v] = rescaled_distances(
-                    index, target, columns + v * LANES, stride, queries[q])
+        for q in range(tile.n_queries):
+            for v in range(tile.n_vectors):
+                totals[q * tile.n_vectors + v] = rescaled_distances(metric, tile, q, v)
     else:
-        for q in range(n_queries):
-            for v in range(n_vectors):
-                totals[q * n_vectors + v] = splat(0)
-        for column in range(index.d):
-            for q in range(n_queries):
-                for v in range(n_vectors):
-                    totals[q * n_vectors + v] = add_term(
-                        tag, &index.metric, column, totals[q * n_vectors + v],
-                        difference(target, columns + column * stride + v * LANES, stride,
-                                   splat(queries[q][column])))
-        for q in range(n_queries):
-            for v in range(n_vectors):
-                keys[q * n_vectors + v] = totals[q * n_vectors + v]
+        for column in range(metric.n_terms):
+            if formula_t is Squares:
+                add_column(SQUARE, metric, tile, column, totals)
+            elif formula_t is Absolutes:
+                add_column(ABSOLUTE, metric, tile, column, totals)
+            elif formula_t is Maxima:
+                add_column(MAXIMUM, metric, tile, column, totals)
+            else:
+                add_own_term(metric, tile, column, totals)
+    for q in range(tile.n_queries):
+        for v in range(tile.n_vectors):
+            keys[q * tile.n_vectors + v] = totals[q * tile.n_vectors + v]
+    if formula_t is ByColumn:
+        if metric.ending == MEAN:
+            average(metric, tile, keys)
 
 
-cdef inline Vector rescaled_distances(const Index* index, Target target, const real* columns,
-                                      Py_ssize_t stride, const real* query) noexcept nogil:
+cdef inline unrolled average(const Metric* metric, Tile tile, Vector* keys) noexcept nogil:
+    """Divide by the weight of the columns that count. With none, the rows are wholly unlike."""
+    cdef Vector known[MOST_KEYS]
+    cdef Vector weight = splat(metric.total_weight)
+    cdef Py_ssize_t column
+    cdef int q, v
+    clear(tile, known)
+    for column in range(metric.n_terms if metric.gaps == SKIP_GAPS else 0):
+        add_column(KNOWN_WEIGHT, metric, tile, column, known)
+    for q in range(tile.n_queries):
+        for v in range(tile.n_vectors):
+            if metric.gaps == SKIP_GAPS:
+                weight = known[q * tile.n_vectors + v]
+            keys[q * tile.n_vectors + v] = choose(equal(weight, splat(0)), splat(1),
+                                                  keys[q * tile.n_vectors + v] / weight)
+
+
+cdef inline Vector rescaled_distances(const Metric* metric, Tile tile, int q, int v) noexcept nogil:
     """Distances, root included, in units of each pair's largest difference: no power overflows."""
-    cdef const Metric* metric = &index.metric
     cdef const real* weights = <real*>metric.weights
     cdef Vector unit = splat(0), total = splat(0), size
     cdef Py_ssize_t column
-    for column in range(index.d):
+    for column in range(metric.n_terms):
         if weights[column] > 0:
-            size = difference(target, columns + column * stride, stride, splat(query[column]))
-            unit = maximum(unit, absolute(size))
-    if metric.p == INFINITE:
-        return unit
+            unit = maximum(unit, dissimilarity(metric, tile, q, v, column))
     if metric.whole_p:
         # Dividing by a power of two is exact, so the bits are those of the plain formula.
         unit = choose(less(unit, splat(SMALLEST)), unit, power_of_two_below(unit))
     unit = choose(equal(unit, splat(0)), splat(1), unit)
-    for column in range(index.d):
+    for column in range(metric.n_terms):
         if weights[column] > 0:
-            size = difference(target, columns + column * stride, stride, splat(query[column]))
-            size = absolute(size) / unit
+            size = dissimilarity(metric, tile, q, v, column) / unit
             if metric.whole_p:
-                total = add_whole_power(total, size, metric.whole_p, weights[column])
+                total = add_whole_power(total, size, metric.whole_p, splat(weights[column]))
             else:
-                total = fused_multiply_add(splat(weights[column]), power(size, metric.p), total)
+                total = fused_multiply_add(splat(weights[column]),
+                                           power(size, min(metric.p, <double>LARGEST)), total)
     if metric.whole_p:
         return unit * end(metric, metric.ending, total)
-    return unit * power(total, 1 / metric.p)
-
-
-cdef inline Formula formula_for(const Index* index, const real* query,
-                                Status* status) noexcept nogil:
-    """The metric's own formula if it is safe for this query, else RESCALED, or set `status`."""
-    cdef const Metric* metric = &index.metric
-    cdef Vector values, lows, highs, spans, reach = splat(0), weighted_reach = splat(0)
-    cdef unsigned finite = ALL_LANES
-    cdef Py_ssize_t column
-    for column from 0 <= column < index.d by LANES:
-        values = load_up_to(query + column, index.d - column, 0)
-        lows = load_up_to(<real*>index.lows + column, index.d - column, 0)
-        highs = load_up_to(<real*>index.highs + column, index.d - column, 0)
-        finite &= bits(less(absolute(values), splat(INFINITE)))
-        spans = maximum(highs, values) - minimum(lows, values)
-        reach = maximum(reach, spans)
-        spans = choose(less(splat(0), load(<real*>metric.weights + column)), spans, splat(0))
-        weighted_reach = maximum(weighted_reach, spans)
-    if finite != ALL_LANES:
-        status[0] = NOT_FINITE
-    elif within(reach, weighted_reach, metric.least_plain_reach, metric.most_plain_reach):
-        return metric.formula
-    elif not within(reach, weighted_reach, metric.least_reach, metric.most_reach):
-        status[0] = OUT_OF_RANGE
-    return RESCALED
-
-
-cdef inline bint within(Vector reach, Vector weighted_reach, real least, real most) noexcept nogil:
-    return not bits(less(splat(most), reach)) and (
-        bits(at_most(splat(least), weighted_reach)) or not bits(less(splat(0), weighted_reach)))
-
-
-cdef inline Ending ending_of(const Metric* metric, Formula formula) noexcept nogil:
-    return AS_IS if formula == RESCALED else metric.ending
-
-
-cdef inline Vector end(const Metric* metric, Ending ending, Vector keys) noexcept nogil:
-    """Distances from keys. Never decreasing, so the keys' order is the distances' order."""
-    cdef real values[LANES]
-    cdef int i
-    if ending == AS_IS:
-        return keys
-    if ending == SQUARE_ROOT:
-        return square_root(keys)
-    store(values, keys)
-    for i in range(LANES):
-        values[i] = <real>whole_root(values[i], metric.whole_p)
-    return load(values)
-
-
-cdef inline double whole_root(double total, int p) noexcept nogil:
-    # Taking the exponent out keeps the rounding of 1 / p from growing with the magnitude.
-    cdef int exponent
-    cdef double mantissa = frexp(total, &exponent)
-    cdef int remainder = ((exponent - 1) % p + p) % p
-    return ldexp(pow(ldexp(mantissa, remainder + 1), 1.0 / p), (exponent - 1 - remainder) // p)
-
-
-cdef inline real largest_key_within(const Metric* metric, Ending ending,
-                                    real radius) noexcept nogil:
-    """The largest finite key whose distance, as returned, is at most `radius`."""
-    if ending == AS_IS:
-        return min(radius, LARGEST)
-    # Bisect on bit patterns, which are ordered as the numbers are, close around radius^p.
-    cdef integer guess = bit_pattern(<real>min(pow(radius, metric.p), <double>LARGEST))
-    cdef integer inside = max(guess - 32, 0), outside = min(guess + 32, bit_pattern(INFINITE))
-    cdef integer middle
-    while outside - inside > 1:
-        middle = inside + (outside - inside) // 2
-        if lane(end(metric, ending, splat(with_bit_pattern(middle))), 0) <= radius:
-            inside = middle
-        else:
-            outside = middle
-    return with_bit_pattern(inside)
+    return unit * power(total, min(1 / metric.p, <double>LARGEST))

@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from knn._labels import Array
 from knn._parallel import thread_count
 from knn._protocol import Supervised
 from knn._search import NeighborSearch, search
-from knn._validation import Floats, Integers, RowError, check_memory
+from knn._validation import Array, Floats, Integers, RowError, check_memory
 from knn._voting import Weights, weigh
 
 # Takes a chunk's neighbours, their weights and its place among the queries. Returns arrays that
@@ -26,36 +25,40 @@ class NeighborPredictor(Supervised, NeighborSearch):
 
     weights: Weights
 
-    _frame_scale = "standard"
+    _scales_frames = True
 
-    def _predict(self, queries: Floats | None, decide: Decide, width: int) -> list[Array]:
+    def _predict(
+        self, index: Any, queries: Floats | None, decide: Decide, width: int
+    ) -> list[Array]:
         """`decide`'s results for all queries, which hold `width` values a query between them."""
         k = self._neighbor_count(None, leave_self_out=queries is None)
-        count = self.n_samples_fit_ if queries is None else len(queries)
+        count = len(index) if queries is None else len(queries)
         size = _CHUNK_CELLS // (k + width)
         if queries is not None and count <= size:
-            return decide(*self._find(queries, 0, count, k))
+            return decide(*self._find(index, queries, 0, count, k))
         check_memory(8 * count * width, "The predictions")
         size = max(size, thread_count(self.n_jobs))
         results: list[Array] = []
         for start in range(0, count, size):
-            indices, weights, places = self._find(queries, start, min(start + size, count), k)
+            indices, weights, places = self._find(
+                index, queries, start, min(start + size, count), k
+            )
             parts = decide(indices, weights, places)
             results = results or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
             for result, part in zip(results, parts, strict=True):
                 result[places] = part
-        return results or decide(*self._find(queries, 0, 0, k))
+        return results or decide(*self._find(index, queries, 0, 0, k))
 
     def _find(
-        self, queries: Floats | None, start: int, stop: int, k: int
+        self, index: Any, queries: Floats | None, start: int, stop: int, k: int
     ) -> tuple[Integers, Floats | None, slice | Integers]:
         places: slice | Integers
         if queries is None:
-            distances, indices, places = self._index._query_own(start, stop, k, self.n_jobs)
+            distances, indices, places = index._query_own(start, stop, k, self.n_jobs)
         else:
             places = slice(start, stop)
             distances, indices = search(
-                self._index.query, queries[places], k, n_jobs=self.n_jobs, first_row=start
+                index.query, queries[places], k, n_jobs=self.n_jobs, first_row=start
             )
         try:
             return indices, weigh(distances, self.weights), places

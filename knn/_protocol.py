@@ -64,7 +64,7 @@ class Estimator:
     def n_features_in_(self) -> int:
         """The number of training columns."""
         self._check_fitted()
-        return self._features.count
+        return self._features.width
 
     @property
     def feature_names_in_(self) -> np.ndarray[Any, Any]:

@@ -36,7 +36,13 @@ class Moments(NamedTuple):
     deviation: Floats
 
     @classmethod
-    def measure(cls, rows: Floats, n_jobs: int | None = None) -> Moments:
+    def measure(
+        cls, rows: Floats, n_jobs: int | None = None, name: str = "X", gaps: bool = False
+    ) -> Moments:
+        """With `gaps`, of each column's known cells."""
+        if gaps:
+            columns = [cls.measure(cells[~np.isnan(cells), None], n_jobs, name) for cells in rows.T]
+            return cls(len(rows), *map(np.hstack, list(zip(*columns, strict=True))[1:]))
         parts: dict[int, Moments] = {}
 
         def measure_block(block: slice) -> None:
@@ -46,7 +52,7 @@ class Moments(NamedTuple):
         _for_blocks(measure_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 128), n_jobs)
         moments = cls.merge([parts[start] for start in sorted(parts)])
         if not np.isfinite(moments.mean).all():
-            check_finite(rows, "X")
+            check_finite(rows, name)
         return moments
 
     @classmethod
@@ -111,11 +117,23 @@ class Scaling(NamedTuple):
             np.where(varies, spread, 1.0),
         )
 
-    def apply(self, rows: Floats, dtype: np.dtype[Any], n_jobs: int | None = None) -> Floats:
-        return _map_rows(self._forward, rows, dtype, n_jobs)
+    def only(self, columns: Any) -> Scaling:
+        """Leaves the columns where `columns` is false as they are."""
+        identity = (1.0, 0.0, 0.0, 1.0)
+        return Scaling(*(np.where(columns, a, b) for a, b in zip(self, identity, strict=True)))
+
+    def apply(
+        self,
+        rows: Floats,
+        dtype: np.dtype[Any],
+        n_jobs: int | None = None,
+        name: str = "X",
+        gaps: bool = False,
+    ) -> Floats:
+        return _map_rows(self._forward, rows, dtype, n_jobs, name, gaps)
 
     def undo(self, rows: Floats) -> Floats:
-        return _map_rows(self._backward, rows, rows.dtype, None)
+        return _map_rows(self._backward, rows, rows.dtype, None, "X", False)
 
     def _forward(self, rows: Floats, out: Floats) -> None:
         shifted = rows * self.unit
@@ -138,6 +156,8 @@ def _map_rows(
     rows: Floats,
     dtype: np.dtype[Any],
     n_jobs: int | None,
+    name: str,
+    gaps: bool,
 ) -> Floats:
     result = np.empty(rows.shape, dtype)
     faults: list[slice] = []
@@ -149,10 +169,11 @@ def _map_rows(
             faults.append(block)
 
     _for_blocks(map_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 1), n_jobs)
-    if faults:
-        check_finite(rows, "X")
+    if faults and not gaps:
+        check_finite(rows, name)
+    if faults and np.isinf(result).any():
         advice = f"It is so far from the training rows that scaling it overflows {dtype}."
-        raise cell_error("X", "an extreme value", ~np.isfinite(result), advice)
+        raise cell_error(name, "an extreme value", np.isinf(result), advice)
     return result
 
 

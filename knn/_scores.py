@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from knn._labels import Array
 from knn._protocol import sklearn_exception
 from knn._scaling import unit_for
-from knn._validation import FLOAT64, Floats, as_numbers
+from knn._validation import FLOAT64, Array, Floats, as_numbers
 
 
 def accuracy(truth: Array, predicted: Array, sample_weight: Any = None) -> float:

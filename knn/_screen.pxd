@@ -1,4 +1,4 @@
-"""Skip most of a Euclidean or Manhattan scan by comparing 8-bit codes. docs/screen.md derives the bound.
+"""Skip most of a scan by comparing 8-bit codes. docs/screen.md derives the bound.
 
 A sieve keeps the rows whose codes lie within a limit of the query's, and measures only those.
 The limit is a guess while the scan runs. At the end it is checked against the proven one, and a
@@ -10,11 +10,12 @@ from libc.stdint cimport INT32_MIN, int32_t, uint64_t
 
 from knn._flat cimport Flat
 from knn._grid cimport *
-from knn._metric cimport POINTS, Absolutes, Powers, Squares, measure
+from knn._metric cimport POINTS
 from knn._pack cimport pack_vector
 from knn._select cimport append, select
 from knn._simd cimport *
 from knn._structs cimport *
+from knn._tile cimport measure_vector
 from knn._topk cimport *
 
 
@@ -94,12 +95,7 @@ cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
         for j in range(LANES):
             rows[j] = X + row_of(chosen_rows[min(i + j, chosen - 1)]) * index.d
         pack_vector(rows, index.d, panel, LANES)
-        if index.metric.formula == SQUARES:
-            measure(<Squares*>NULL, index, POINTS, panel, LANES, 1, &sieve.query, 1, &keys)
-        elif index.metric.formula == ABSOLUTES:
-            measure(<Absolutes*>NULL, index, POINTS, panel, LANES, 1, &sieve.query, 1, &keys)
-        else:
-            measure(<Powers*>NULL, index, POINTS, panel, LANES, 1, &sieve.query, 1, &keys)
+        measure_vector(index, index.metric.formula, POINTS, panel, sieve.query, &keys)
         tags = load(chosen_rows + i)
         offer(sieve.best, &keys, &tags, 1, chosen - i)
     if sieve.best.shrinking and sieve.best.count > sieve.best.k:

@@ -7,13 +7,20 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from knn._columns import NUMERIC
+from knn._features import Features
+from knn._gaps import SplitSearch, with_gaps
+from knn._given import GivenDistances
+from knn._measure import TABULAR, canonical
 from knn._parallel import thread_count
 from knn._protocol import Estimator, check_choice
 from knn._space import Space
 from knn._validation import Floats, Integers, RowError, check_count
-from knn.indexes import BruteForce, Index, KDTree, build_index
+from knn.indexes import Index, index_rows
 
 Result = TypeVar("Result")
+
+_GIVEN = ("callable", "precomputed")
 
 
 def search(
@@ -36,13 +43,24 @@ class NeighborSearch(Estimator):
     n_neighbors: int | str
     algorithm: str
     leaf_size: int | None
-    metric: str
+    metric: Any
     p: float
     metric_params: Mapping[str, Any] | None
     n_jobs: int | None
     scale: str | None
+    feature_weights: Any
+    columns: Mapping[Any, Any] | None
+    missing: str
 
-    _frame_scale: ClassVar[str | None]  # What scale="auto" does to a data frame.
+    _scales_frames: ClassVar[bool]  # Whether scale="auto" standardises a frame of numbers.
+
+    @property
+    def columns_(self) -> dict[Any, str]:
+        """Each training column's kind: "numeric", "ordinal", "nominal" or "ignore"."""
+        self._check_fitted()
+        features = self._features
+        kinds = [column.kind for column in features.columns or [NUMERIC] * features.width]
+        return {features.label(position): kind for position, kind in enumerate(kinds)}
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | str | None = None, return_distance: bool = True
@@ -52,9 +70,10 @@ class NeighborSearch(Estimator):
         Both have shape (rows, n_neighbors), nearest first. Distances are between scaled rows, if
         the model scales. Without `X`, the queries are the training rows, each leaving itself out.
         """
-        queries = self._queries(X)
+        index, queries = self._queries(X)
         k = self._neighbor_count(n_neighbors, leave_self_out=X is None)
-        distances, indices = search(self._index.query, queries, k, n_jobs=self.n_jobs)
+        distances, indices = search(index.query, queries, k, n_jobs=self.n_jobs)
+        indices = self._space.original(indices)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
@@ -66,35 +85,74 @@ class NeighborSearch(Estimator):
         offsets = np.arange(0, indices.size + 1, indices.shape[1])
         return self._graph(distances.ravel(), indices.ravel(), offsets, mode)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = (
+            self._metric_name() == "precomputed"
+        )
+        tags.input_tags.allow_nan = self.missing == "allow"
+        return tags
+
+    def _metric_name(self) -> Any:
+        return "callable" if callable(self.metric) else self.metric
+
     def _fit_space(self, X: Any) -> tuple[Space, Floats]:
         _check_n_neighbors(self.n_neighbors)
+        check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "brute", "ball_tree"))
         thread_count(self.n_jobs)
-        return Space.fit(X, self.scale, self._frame_scale, type(self).__name__, self.n_jobs)
+        metric = self._metric_name()
+        if metric not in _GIVEN:
+            metric = canonical(metric)
+        options = self.scale, self.columns, self.missing, type(self).__name__, self.n_jobs
+        return Space.fit(X, metric, *options, self._scales_frames)
 
     def _fit_index(self, space: Space, rows: Floats) -> None:
         """Index `rows` and keep them. This is the last step of a fit that can fail."""
-        self._index = self._build_index(rows)
+        self._index: Any = self._build_index(space, rows)
+        self._gappy_index: Index | None = None
         self._space, self._features = space, space.features
-        self.scale_, self.n_samples_fit_ = space.scale, len(rows)
+        self.scale_, self.n_samples_fit_ = space.scale, space.n_rows
 
-    def _build_index(self, rows: Floats) -> Index:
-        check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "brute", "ball_tree"))
+    def _build_index(self, space: Space, rows: Floats) -> Index | GivenDistances:
+        params = self._metric_params(space)
+        if space.metric not in _GIVEN:
+            encoded = Features(rows.shape[1], None, type(self).__name__)
+            measure, mapped = space.measure(params, rows, self.n_jobs)
+            return index_rows(self.algorithm, encoded, measure, mapped, self.leaf_size, self.n_jobs)
+        if self.algorithm == "kd_tree":
+            raise ValueError(f"A k-d tree cannot search by a {space.metric} metric. Use 'brute'.")
+        return GivenDistances(rows, self.metric if callable(self.metric) else None, params)
+
+    def _metric_params(self, space: Space) -> dict[str, Any]:
         if not (self.metric_params is None or isinstance(self.metric_params, Mapping)):
             raise TypeError(f"metric_params must be a dict or None, not {self.metric_params!r}.")
         params = dict(self.metric_params or {})
-        if self.metric == "minkowski":
+        if space.metric == "minkowski":
             params.setdefault("p", self.p)
-        if self.algorithm == "brute":
-            return BruteForce(rows, self.metric, n_jobs=self.n_jobs, **params)
-        build = KDTree if self.algorithm == "kd_tree" else build_index
-        return build(rows, self.metric, leaf_size=self.leaf_size, n_jobs=self.n_jobs, **params)
+        if self.feature_weights is None:
+            return params
+        if space.metric not in TABULAR:
+            raise ValueError(f"feature_weights do not apply to a {space.metric} metric.")
+        if params.get("w") is not None:
+            raise ValueError("Pass weights as feature_weights or in metric_params, not both.")
+        return params | {"w": space.weights(self.feature_weights, "feature_weights")}
 
-    def _queries(self, X: Any) -> Floats | None:
+    def _queries(self, X: Any) -> tuple[Any, Floats | None]:
+        """The index that can answer `X`, and the rows to ask it."""
         self._check_fitted()
-        return None if X is None else self._space.transform(X, self.n_jobs)
+        if X is None:
+            self._space.check_no_empty_rows()
+            return self._index, None
+        queries, has_gaps = self._space.transform(X, self.n_jobs)
+        if not has_gaps or self._space.has_gaps:
+            return self._index, queries
+        if self._gappy_index is None:
+            rows = with_gaps(self._index._measure, self._index.data)
+            self._gappy_index = index_rows("brute", self._index._features, *rows, None, self.n_jobs)
+        return SplitSearch(self._index, self._gappy_index), queries
 
     def _neighbor_count(self, n_neighbors: int | str | None, leave_self_out: bool) -> int:
-        available = self.n_samples_fit_ - leave_self_out
+        available = len(self._index) - leave_self_out
         k = _check_n_neighbors(self.n_neighbors if n_neighbors is None else n_neighbors)
         if k is None:
             k = max(available, 1)

@@ -42,7 +42,7 @@ cdef inline unrolled select_by_rank(const real* values, Py_ssize_t count, Py_ssi
                                     int n_vectors, real* found) noexcept nogil:
     cdef Vector padded[4]
     cdef Vector result = splat(-INFINITE)
-    cdef Integers smaller, more_smaller
+    cdef Integers smaller, more_smaller, wanted = as_integers(splat(0)) + <integer>rank
     cdef int v, i
     pad(values, count, n_vectors, padded)
     for v in range(n_vectors):
@@ -50,8 +50,8 @@ cdef inline unrolled select_by_rank(const real* values, Py_ssize_t count, Py_ssi
         for i in range(0, n_vectors * LANES, 2):
             smaller = tally(smaller, less(splat((<real*>padded)[i]), padded[v]))
             more_smaller = tally(more_smaller, less(splat((<real*>padded)[i + 1]), padded[v]))
-        result = choose(integers_less(as_integers(splat(0)) + <integer>rank, smaller + more_smaller),
-                        result, maximum(result, padded[v]))
+        result = choose(integers_less(wanted, smaller + more_smaller), result,
+                        maximum(result, padded[v]))
     found[0] = lane(greatest_lane(result), 0)
 
 

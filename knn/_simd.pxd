@@ -54,6 +54,8 @@ cdef extern from "_simd.h" nogil:
     Mask less "knn_less"(Vector a, Vector b)  # All three are false for NaN.
     Mask at_most "knn_at_most"(Vector a, Vector b)
     Mask equal "knn_equal"(Vector a, Vector b)
+    Mask unequal "knn_unequal"(Vector a, Vector b)
+    Vector add_where "knn_add_where"(Mask mask, Vector total, Vector addend)
     Mask both "knn_both"(Mask a, Mask b)
     Mask either "knn_either"(Mask a, Mask b)
     Vector choose "knn_choose"(Mask mask, Vector if_true, Vector if_false)

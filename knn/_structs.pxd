@@ -1,6 +1,6 @@
 """What passes between the core and the kernels. Every `void*` points at the index's precision."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 from posix.stdlib cimport posix_memalign
 
 
@@ -24,23 +24,60 @@ cdef enum Formula:
     SQUARES
     ABSOLUTES
     MAXIMA
-    POWERS    # weighted, with a small whole p
+    BY_COLUMN  # each column with its own Term: weights, a small whole p, a table's kinds
     RESCALED  # any p and magnitude: each pair is divided by its largest difference
+
+
+cdef enum Term:
+    NOTHING
+    SQUARE
+    ABSOLUTE
+    MAXIMUM
+    WEIGHTED_ABSOLUTE
+    WEIGHTED_SQUARE
+    WEIGHTED_CUBE
+    CAPPED_ABSOLUTE
+    MISMATCH
+    KNOWN_WEIGHT
+    ANY_CELL
+
+
+cdef enum:
+    # A column's kind, as bits.
+    NOMINAL = 1  # differs by 0 or 1
+    CAPPED = 2  # differs by 1 at most
+    HAS_GAPS = 4  # in the index's rows
+
+
+cdef enum Gaps:
+    # What NaN means.
+    NO_GAPS  # It is refused.
+    SKIP_GAPS  # The column does not count for that pair.
+    FILL_GAPS  # Rows are twice as wide. The second half has each cell's dissimilarity to a gap.
 
 
 cdef enum Ending:
     # From a key, which is what searches compare, to the distance.
     AS_IS
+    MEAN  # as it is, but the key is already divided by the weights
     SQUARE_ROOT
     WHOLE_ROOT
+    COSINE  # from the squared chord between unit vectors
+    ARC  # likewise
 
 
 cdef struct Metric:
     Formula formula
     Ending ending
+    Gaps gaps
+    bint tabular  # whether any column has a kind, or may have gaps
     double p
     int whole_p  # p if it is small and whole, else 0
+    Py_ssize_t n_terms
+    Term* terms
+    uint8_t* kinds
     void* weights
+    double total_weight  # summed as the terms are, so that a mean is at most 1
     void* stretches  # weights^(1/p): what a unit of each column adds to a distance
     # A query's reach is its largest difference from the data's bounding box. Within the first
     # range `formula` is safe, within the second RESCALED is, and the rest is refused.
@@ -110,6 +147,8 @@ cdef struct MatrixKernels:
     Kernels view  # an index that borrows its rows and knows only their bounding box
     Status (*fill)(const Index* index, const void* queries, Block block, Layout layout,
                    void* matrix, Py_ssize_t* bad_query) noexcept nogil
+    Status (*pair)(const Index* index, const void* queries, Py_ssize_t start, Py_ssize_t stop,
+                   void* distances, Py_ssize_t* bad_query) noexcept nogil
     double (*pair_cost)(const Index* index) noexcept nogil
 
 

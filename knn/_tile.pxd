@@ -15,10 +15,11 @@ cdef inline unrolled measure_queries(formula_t* tag, const Index* index, const r
     cdef Py_ssize_t q
     if formula_t is not Rescaled:
         if count == TILE_QUERIES:
-            measure(tag, index, POINTS, panel, TILE_ROWS, TILE_VECTORS, queries, TILE_QUERIES, keys)
+            measure(tag, &index.metric,
+                    Tile(POINTS, panel, TILE_ROWS, TILE_VECTORS, queries, TILE_QUERIES), keys)
             return
     for q in range(count):
-        measure(tag, index, POINTS, panel, TILE_ROWS, TILE_VECTORS, queries + q, 1,
+        measure(tag, &index.metric, Tile(POINTS, panel, TILE_ROWS, TILE_VECTORS, queries + q, 1),
                 keys + q * TILE_VECTORS)
 
 
@@ -31,12 +32,25 @@ cdef inline void measure_tile(const Index* index, Formula formula, const real* p
         measure_queries(<Absolutes*>NULL, index, panel, queries, count, keys)
     elif formula == MAXIMA:
         measure_queries(<Maxima*>NULL, index, panel, queries, count, keys)
-    elif formula == POWERS:
-        measure_queries(<Powers*>NULL, index, panel, queries, count, keys)
+    elif formula == BY_COLUMN:
+        measure_queries(<ByColumn*>NULL, index, panel, queries, count, keys)
     else:
         measure_queries(<Rescaled*>NULL, index, panel, queries, count, keys)
 
 
+cdef inline unrolled measure_vector(const Index* index, Formula formula, Target target,
+                                    const real* panel, const real* query,
+                                    Vector* keys) noexcept nogil:
+    """The keys of one packed vector of rows."""
+    cdef Tile tile = Tile(target, panel, LANES, 1, &query, 1)
+    if formula == RESCALED:
+        measure(<Rescaled*>NULL, &index.metric, tile, keys)
+    elif formula == SQUARES:
+        measure(<Squares*>NULL, &index.metric, tile, keys)
+    else:
+        measure(<ByColumn*>NULL, &index.metric, tile, keys)
+
+
 cdef inline double pair_cost(const Index* index) noexcept nogil:
     """Nanoseconds for one distance, roughly."""
-    return (index.d + 4) * (4 if index.metric.formula == RESCALED else 0.25) / LANES
+    return (index.metric.n_terms + 4) * (4 if index.metric.formula == RESCALED else 0.25) / LANES

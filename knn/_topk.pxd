@@ -7,7 +7,8 @@ travels as a tag: a positive real in the same order, so that it shares the keys'
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from knn._metric cimport MOST_KEYS, end, ending_of, largest_key_within
+from knn._ending cimport end, ending_of, largest_key_within
+from knn._metric cimport MOST_KEYS
 from knn._select cimport FEW, append, precedes, select, sort_pairs
 from knn._simd cimport *
 from knn._structs cimport *

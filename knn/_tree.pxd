@@ -231,7 +231,8 @@ cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
             values = tree.columns + column * tree.stride + start + run * (count // RUNS)
             bounds(values, values, count if runs == 1 else RUN_ROWS, &low, &high)
             least, greatest = min(least, low), max(greatest, high)
-        width = (greatest - least) * (<real*>index.metric.stretches)[column]
+        width = min(greatest - least, 1 if index.metric.kinds[column] & NOMINAL else INFINITE)
+        width *= (<real*>index.metric.stretches)[column]
         widest = column if width > most else widest
         most = max(width, most)
     return widest

@@ -10,6 +10,7 @@ import numpy as np
 
 from knn._machine import available_memory
 
+Array: TypeAlias = "np.ndarray[Any, Any]"
 Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.floating[Any]]]"
 Integers: TypeAlias = "np.ndarray[Any, np.dtype[np.int64]]"
 
@@ -25,6 +26,10 @@ class RowError(ValueError):
 
     def __str__(self) -> str:
         return "{} {} row {}{}".format(*self.args)
+
+    @property
+    def row(self) -> int:
+        return int(self.args[2])
 
     def shifted(self, name: str, offset: int = 0) -> RowError:
         """The same fault, for a caller whose argument `name` holds these rows from `offset`."""
@@ -91,6 +96,16 @@ def check_finite(X: Floats, name: str) -> None:
     if not finite.all():
         what = "NaN" if np.isnan(X.flat[np.argmin(finite)]) else "infinity"
         raise cell_error(name, what, ~finite, "Fill it in or leave the row out.")
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a cell is None, NaN, NaT, pandas' NA or blank text."""
+    if isinstance(value, str | bytes):
+        return not value.strip()
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself.
+        return True
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:

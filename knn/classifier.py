@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from knn._labels import Array, Labels, as_labels
+from knn._labels import Labels, as_labels, of_kept_rows
 from knn._predictor import NeighborPredictor
 from knn._protocol import sklearn_exception
 from knn._scores import accuracy
-from knn._validation import Floats, Integers
+from knn._validation import Array, Floats, Integers
 from knn._voting import TieBreak, Weights, check_weights, vote
 
 __all__ = ["KNeighborsClassifier"]
@@ -28,7 +28,7 @@ class KNeighborsClassifier(NeighborPredictor):
     weights : "uniform", "distance" or callable
         With "distance" a vote counts 1/d, and neighbours at distance 0 share the whole vote.
         A callable takes a 2-D array of distances and returns weights of the same shape.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, feature_weights, columns, missing
         As in `NearestNeighbors`.
     scale : "auto", "standard", "minmax" or None
         How columns are scaled. "auto" standardises a data frame and leaves an array as it is.
@@ -46,6 +46,8 @@ class KNeighborsClassifier(NeighborPredictor):
         The labels, sorted. A list of such arrays if `y` has several columns.
     scale_ : "standard", "minmax" or None
         The scaling in use.
+    columns_ : dict
+        Each column's kind.
 
     Examples
     --------
@@ -63,11 +65,14 @@ class KNeighborsClassifier(NeighborPredictor):
         weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int | None = None,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         scale: str | None = "auto",
+        feature_weights: Any = None,
+        columns: Mapping[Any, Any] | None = None,
+        missing: str = "auto",
         class_weight: str | Mapping[Any, float] | None = None,
         tie_break: str = "nearest",
         random_state: Any = None,
@@ -81,6 +86,9 @@ class KNeighborsClassifier(NeighborPredictor):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.scale = scale
+        self.feature_weights = feature_weights
+        self.columns = columns
+        self.missing = missing
         self.class_weight = class_weight
         self.tie_break = tie_break
         self.random_state = random_state
@@ -90,7 +98,7 @@ class KNeighborsClassifier(NeighborPredictor):
         check_weights(self.weights)
         ties = TieBreak(self.tie_break, self.random_state)
         space, rows = self._fit_space(X)
-        y = as_labels(y, len(rows))
+        y = of_kept_rows(as_labels, y, space.n_rows, space.kept)
         if y.shape[1:] == (1,):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
@@ -120,7 +128,10 @@ class KNeighborsClassifier(NeighborPredictor):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict(X)`. With `X=None`, the leave-one-out accuracy."""
         predicted = self.predict(X)
-        return accuracy(as_labels(y, len(predicted)), predicted, sample_weight)
+        truth = as_labels(y, len(predicted))
+        if truth.ndim == 1:
+            truth = self._outputs[0].respelled(truth)
+        return accuracy(truth, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
@@ -131,7 +142,7 @@ class KNeighborsClassifier(NeighborPredictor):
 
     def _vote(self, X: Any, probabilities: bool) -> list[Array]:
         """For each column of y, the winners' codes or every class's probability."""
-        queries = self._queries(X)
+        index, queries = self._queries(X)
         outputs, rule = self._outputs, self._ties.rule
         draws = self._ties.draw(lambda: self._index.data if queries is None else queries)
 
@@ -147,7 +158,7 @@ class KNeighborsClassifier(NeighborPredictor):
             return results
 
         width = sum(len(labels.classes) for labels in outputs) if probabilities else len(outputs)
-        return self._predict(queries, decide, width)
+        return self._predict(index, queries, decide, width)
 
 
 def _one_or_all(arrays: list[Array]) -> Any:

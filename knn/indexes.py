@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from knn._choice import build_faster
 from knn._core import Core, Refusal
-from knn._measure import resolve
+from knn._features import Features
+from knn._measure import Measure, resolve
 from knn._refusals import explained
 from knn._validation import (
     Floats,
@@ -17,7 +18,6 @@ from knn._validation import (
     as_numbers,
     check_count,
     check_memory,
-    check_shape,
 )
 
 _RESULT_BYTES = 8  # for a row number, beside its distance
@@ -32,28 +32,46 @@ class Index:
 
     _kind: ClassVar[str]
 
-    def __init__(
-        self, X: Any, metric: str, leaf_size: int | None, n_jobs: int | None, params: dict[str, Any]
+    @classmethod
+    def _of(
+        cls,
+        features: Features,
+        measure: Measure,
+        mapped: Floats,
+        leaf_size: int | None,
+        n_jobs: int | None,
+    ) -> Self:
+        index = cls.__new__(cls)
+        index._fit(features, measure, mapped, leaf_size, n_jobs)
+        return index
+
+    def _fit(
+        self,
+        features: Features,
+        measure: Measure,
+        mapped: Floats,
+        leaf_size: int | None,
+        n_jobs: int | None,
     ) -> None:
-        rows = as_matrix(X, "X")
-        self._shape = rows.shape
-        self._metric, self._measure = metric, resolve(metric, params, rows)
-        self._leaf_size = _checked_leaf_size(leaf_size)
-        self._build(rows, n_jobs)
+        if self._kind == "tree" and measure.ending == "mean":
+            raise ValueError(f"A k-d tree cannot search by {measure.name}. Use brute force.")
+        self._features, self._measure, self._size = features, measure, len(mapped)
+        self._leaf_size = leaf_size
+        self._build(mapped, n_jobs)
 
     def _build(self, rows: Floats, n_jobs: int | None) -> None:
         leaf_size = min(self._leaf_size or 0, len(rows))
         try:
-            self._core = Core(self._kind, rows, *self._measure, leaf_size, n_jobs)
+            self._core = Core(self._kind, rows, self._measure, leaf_size, n_jobs)
         except Refusal as refusal:
             raise explained(refusal, rows, "X") from None
 
     def __len__(self) -> int:
-        return self._shape[0]
+        return self._size
 
     def __repr__(self) -> str:
         size = f"{len(self):,} × {self.n_features:,} {self.dtype}"
-        return f"<{type(self).__name__} of {size}, {self._metric}>"
+        return f"<{type(self).__name__} of {size}, {self._measure.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
         # The layout depends on the instruction set, so the rows are kept and indexed again.
@@ -65,7 +83,7 @@ class Index:
 
     @property
     def n_features(self) -> int:
-        return self._shape[1]
+        return self._features.width
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -74,7 +92,7 @@ class Index:
 
     @property
     def data(self) -> Floats:
-        """A copy of the rows."""
+        """A copy of the rows as they are searched: mapped, if the metric maps them."""
         return self._core.rows()
 
     @property
@@ -92,7 +110,7 @@ class Index:
         """
         if n_jobs is None and max_distance is None and (found := self._core.query_few(Q, k)):
             return found
-        queries, shape = self._queries(Q)
+        queries, shape = self._queries(Q, n_jobs)
         limits = None if max_distance is None else self._radii(max_distance, "max_distance", shape)
         k = self._checked_k(k, own_rows=Q is None)
         distances, indices = self._results((*shape, k))
@@ -109,7 +127,7 @@ class Index:
 
         Those of query i are at `offsets[i]:offsets[i + 1]`. `r` is one value or one a query.
         """
-        queries, shape = self._queries(Q)
+        queries, shape = self._queries(Q, n_jobs)
         radii = self._radii(r, "r", shape)
         counts = self._count(queries, shape, radii, n_jobs, to_be_listed=True)
         offsets = np.zeros(len(counts) + 1, np.int64)
@@ -122,7 +140,7 @@ class Index:
 
     def count_radius(self, Q: Any, r: Any, n_jobs: int | None = None) -> Integers:
         """How many rows lie within `r` of each query."""
-        queries, shape = self._queries(Q)
+        queries, shape = self._queries(Q, n_jobs)
         return self._count(queries, shape, self._radii(r, "r", shape), n_jobs).reshape(shape)[()]
 
     def _query_own(
@@ -171,20 +189,16 @@ class Index:
         except Refusal as refusal:
             raise explained(refusal, queries, "Q") from None
 
-    def _queries(self, Q: Any) -> tuple[Floats | None, tuple[int, ...]]:
-        """The queries as a matrix, and the shape of one value for each."""
+    def _queries(self, Q: Any, n_jobs: int | None) -> tuple[Floats | None, tuple[int, ...]]:
+        """The queries as the kernels take them, and the shape of one value for each."""
         if Q is None:
             return None, (len(self),)
-        queries = as_numbers(Q, "Q", self.dtype)
-        shape = queries.shape[:-1]
-        if queries.ndim == 1:
-            queries = queries[None]
-        check_shape(queries.shape, "Q", allow_empty=True)
-        if queries.shape[1] != self.n_features:
-            raise ValueError(
-                f"Q has {queries.shape[1]} columns, but the index has {self.n_features}."
-            )
-        return queries, shape
+        is_point = False
+        if not hasattr(type(Q), "columns"):
+            Q = as_numbers(Q, "Q", self.dtype)
+            is_point = Q.ndim == 1
+        queries = self._features.read(Q[None] if is_point else Q, self.dtype, "Q")
+        return self._measure.mapped(queries, "Q", n_jobs), () if is_point else (len(queries),)
 
     def _radii(self, r: Any, name: str, shape: tuple[int, ...]) -> Floats:
         radii = as_numbers(r, name)
@@ -234,7 +248,7 @@ class KDTree(Index):
         n_jobs: int | None = None,
         **params: Any,
     ) -> None:
-        super().__init__(X, metric, leaf_size, n_jobs, params)
+        self._fit(*_read(X, metric, params, n_jobs), _checked_leaf_size(leaf_size), n_jobs)
 
 
 class BruteForce(Index):
@@ -250,7 +264,7 @@ class BruteForce(Index):
     def __init__(
         self, X: Any, metric: str = "euclidean", n_jobs: int | None = None, **params: Any
     ) -> None:
-        super().__init__(X, metric, None, n_jobs, params)
+        self._fit(*_read(X, metric, params, n_jobs), None, n_jobs)
 
 
 def build_index(
@@ -261,16 +275,38 @@ def build_index(
     **params: Any,
 ) -> Index:
     """A `KDTree` or a `BruteForce`, whichever suits this data. Their answers are the same."""
-    rows = as_matrix(X, "X")
+    return index_rows("auto", *_read(X, metric, params, n_jobs), leaf_size, n_jobs)
+
+
+def index_rows(
+    algorithm: str,
+    features: Features,
+    measure: Measure,
+    mapped: Floats,
+    leaf_size: int | None,
+    n_jobs: int | None,
+) -> Index:
+    """An index of rows that are ready for the kernels, by "kd_tree", "brute" or the faster."""
+    leaf_size = _checked_leaf_size(leaf_size)
 
     def tree(rows: Floats) -> Index:
-        return KDTree(rows, metric, leaf_size, n_jobs, **params)
+        return KDTree._of(features, measure, rows, leaf_size, n_jobs)
 
     def brute(rows: Floats) -> Index:
-        return BruteForce(rows, metric, n_jobs, **params)
+        return BruteForce._of(features, measure, rows, None, n_jobs)
 
-    _checked_leaf_size(leaf_size)
-    return build_faster(rows, tree, brute)
+    if measure.ending == "mean":
+        return tree(mapped) if algorithm == "kd_tree" else brute(mapped)
+    if algorithm == "brute" or measure.gaps:  # A missing cell has no place in a tree.
+        return brute(mapped)
+    return tree(mapped) if algorithm == "kd_tree" else build_faster(mapped, tree, brute)
+
+
+def _read(
+    X: Any, metric: str, params: dict[str, Any], n_jobs: int | None
+) -> tuple[Features, Measure, Floats]:
+    features, rows = Features.of_numbers(X, "the index")
+    return features, *resolve(metric, params, rows, n_jobs)
 
 
 def _checked_leaf_size(leaf_size: Any) -> int | None:

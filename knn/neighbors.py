@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from knn._labels import Array
 from knn._search import NeighborSearch, check_mode, search
-from knn._validation import FLOAT64, Floats, Integers, as_numbers
+from knn._validation import FLOAT64, Array, Floats, Integers, as_numbers
 
 __all__ = ["NearestNeighbors"]
 
@@ -27,8 +26,9 @@ class NearestNeighbors(NeighborSearch):
         The kind of index, which changes the speed and never the answer. "ball_tree" means "auto".
     leaf_size : int or None
         The most rows in a leaf of a tree. None suits it to the data.
-    metric : str
-        "minkowski", "euclidean", "sqeuclidean", "manhattan" or "chebyshev".
+    metric : str or callable
+        "minkowski", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "mahalanobis", "cosine",
+        "haversine", "hamming", "gower", "precomputed", or a function of two rows.
     p : float
         The power of "minkowski", above 0. Other metrics ignore it.
     metric_params : dict or None
@@ -36,12 +36,22 @@ class NearestNeighbors(NeighborSearch):
     n_jobs : int or None
         The number of threads. None uses every core that the process may use.
     scale : "auto", "standard", "minmax" or None
-        How columns are scaled. "auto" leaves them as they are, so distances keep their unit.
+        How columns are scaled. "auto" standardises numeric columns only beside other kinds, so
+        that otherwise distances keep their unit.
+    feature_weights : array, dict or None
+        A weight on each column's term. A dict names some columns, and the rest have weight 1.
+    columns : dict or None
+        Overrides kinds, by name or position: "numeric", "ordinal", "nominal", "exact" (nominal,
+        keeping every spelling apart), "ignore", or a list of levels in order.
+    missing : "auto", "allow" or "error"
+        "auto" allows missing cells in data frames, and refuses NaN in arrays.
 
     Attributes
     ----------
     scale_ : "standard", "minmax" or None
         The scaling in use.
+    columns_ : dict
+        Each column's kind.
 
     Examples
     --------
@@ -52,7 +62,7 @@ class NearestNeighbors(NeighborSearch):
     array([0, 1])
     """
 
-    _frame_scale = None
+    _scales_frames = False
 
     def __init__(
         self,
@@ -61,11 +71,14 @@ class NearestNeighbors(NeighborSearch):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int | None = None,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         scale: str | None = "auto",
+        feature_weights: Any = None,
+        columns: Mapping[Any, Any] | None = None,
+        missing: str = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -76,6 +89,9 @@ class NearestNeighbors(NeighborSearch):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.scale = scale
+        self.feature_weights = feature_weights
+        self.columns = columns
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of `X`. `y` is ignored."""
@@ -113,12 +129,13 @@ class NearestNeighbors(NeighborSearch):
         return self._graph(*self._within(X, radius), mode)
 
     def _within(self, X: Any, radius: Any) -> tuple[Floats, Integers, Integers]:
-        queries = self._queries(X)
+        index, queries = self._queries(X)
         radii = _check_radius(self.radius if radius is None else radius)
         count = self.n_samples_fit_ if queries is None else len(queries)
         if radii.shape not in ((), (count,)):
             raise ValueError(f"radius must be one value or {count}, but has shape {radii.shape}.")
-        return search(self._index.query_radius, queries, radii, n_jobs=self.n_jobs)
+        distances, indices, offsets = search(index.query_radius, queries, radii, n_jobs=self.n_jobs)
+        return distances, self._space.original(indices), offsets
 
 
 def _check_radius(radius: Any) -> Floats:

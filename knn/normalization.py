@@ -37,7 +37,7 @@ class _Scaler(Transformer):
         return self._scaling.undo(self._features.read(X))
 
     def _fit(self, X: Any) -> Floats:
-        features, rows = Features.fit(X, type(self).__name__)
+        features, rows = Features.of_numbers(X, type(self).__name__)
         self._scaling = self._learn(Moments.measure(rows))
         self._features = features
         return rows

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
-from knn._labels import as_targets
+from knn._labels import as_targets, of_kept_rows
 from knn._predictor import NeighborPredictor
 from knn._scores import r_squared
 from knn._validation import Floats
@@ -21,13 +21,15 @@ class KNeighborsRegressor(NeighborPredictor):
     ----------
     n_neighbors, weights, scale
         As in `KNeighborsClassifier`.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, feature_weights, columns, missing
         As in `NearestNeighbors`.
 
     Attributes
     ----------
     scale_ : "standard", "minmax" or None
         The scaling in use.
+    columns_ : dict
+        Each column's kind.
 
     Examples
     --------
@@ -43,11 +45,14 @@ class KNeighborsRegressor(NeighborPredictor):
         weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int | None = None,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         scale: str | None = "auto",
+        feature_weights: Any = None,
+        columns: Mapping[Any, Any] | None = None,
+        missing: str = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -58,21 +63,25 @@ class KNeighborsRegressor(NeighborPredictor):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.scale = scale
+        self.feature_weights = feature_weights
+        self.columns = columns
+        self.missing = missing
 
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows of `X`. `y` has a number for each, or several columns of numbers."""
         check_weights(self.weights)
         space, rows = self._fit_space(X)
-        targets = as_targets(y, len(rows)).copy()
+        targets = of_kept_rows(as_targets, y, space.n_rows, space.kept).copy()
         self._fit_index(space, rows)
         self._targets = targets
         return self
 
     def predict(self, X: Any) -> Floats:
         """Each row's value. With `X=None`, each training row's, from its other neighbours."""
-        queries = self._queries(X)
+        index, queries = self._queries(X)
         columns = self._targets.reshape(len(self._targets), -1)
         (means,) = self._predict(
+            index,
             queries,
             lambda indices, weights, _: [average(indices, weights, columns, self.n_jobs)],
             width=columns.shape[1],

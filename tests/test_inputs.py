@@ -90,7 +90,7 @@ def test_bad_queries_are_refused(kind):
     for search in (index.query, index.query_radius, index.count_radius):
         with pytest.raises(ValueError, match="Q has NaN at row 17, column 3"):
             search(spoiled(np.nan), 1)
-        with pytest.raises(ValueError, match="Q has 3 columns, but the index has 4"):
+        with pytest.raises(ValueError, match="Q has 3 features, but the index is expecting 4"):
             search(X[:, :3], 1)
     for radius in (-1, np.nan, [1, 2]):
         with pytest.raises(ValueError, match=r"^r must"):

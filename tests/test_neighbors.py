@@ -121,7 +121,7 @@ def test_columns_are_matched_by_name_and_keep_their_unit(fit_frame, query_frame)
     for queries in (query_frame({"note": ["hi"], "b": [3], "a": [97]}), [[97, 3]]):
         assert_array_equal(model.kneighbors(queries), [[[5]], [[1]]])
     with pytest.raises(ValueError, match=r"X lacks .*'b'"):
-        model.kneighbors(query_frame({"a": [1], "B": [1]}))
+        model.kneighbors(query_frame({"a": [1], "c": [1]}))
 
 
 def test_column_names_need_not_be_text():
@@ -134,14 +134,14 @@ def test_column_names_need_not_be_text():
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        (["1", "2"], "column 'b' holds String"),
+        ([1.0, np.inf], "infinity at row 1, column 'b'"),
         ([1, None], "missing value .* row 1, column 'b'"),
-        ([1, 2**53 + 1], r"X\['b'\] has an integer that float64 cannot hold"),
+        ([1, 2**53 + 1], "an integer that float64 cannot hold at row 1, column 'b'"),
     ],
 )
 def test_a_bad_column_is_named(frame, column, message):
     with pytest.raises(ValueError, match=message):
-        NearestNeighbors().fit(frame({"a": [0.5, 1.5], "b": column}))
+        NearestNeighbors(missing="error").fit(frame({"a": [0.5, 1.5], "b": column}))
 
 
 @pytest.mark.parametrize("dtype", ["Int64", "Float64", "boolean"])
@@ -149,7 +149,7 @@ def test_nullable_columns(dtype):
     frame = pd.DataFrame({"a": [0, 1, None], "b": [1, 1, 1]}).astype(dtype)
     assert NearestNeighbors(1).fit(frame[:2]).kneighbors()[0].tolist() == [[1], [1]]
     with pytest.raises(ValueError, match=r"missing value .* row 2, column 'a'"):
-        NearestNeighbors().fit(frame)
+        NearestNeighbors(missing="error").fit(frame)
 
 
 def test_a_lazy_frame_is_refused():

@@ -1,0 +1,54 @@
+"""From keys, which searches compare, to distances, and back."""
+
+from libc.math cimport asin, frexp, ldexp, pow, sqrt
+
+from knn._simd cimport *
+from knn._structs cimport *
+
+
+cdef inline Ending ending_of(const Metric* metric, Formula formula) noexcept nogil:
+    return AS_IS if formula == RESCALED or metric.ending == MEAN else metric.ending
+
+
+cdef inline Vector end(const Metric* metric, Ending ending, Vector keys) noexcept nogil:
+    """Distances from keys. Never decreasing, so the keys' order is the distances' order."""
+    cdef real values[LANES]
+    cdef int i
+    if ending == AS_IS:
+        return keys
+    if ending == SQUARE_ROOT:
+        return square_root(keys)
+    if ending == COSINE:
+        return minimum(keys * splat(0.5), splat(2))
+    store(values, keys)
+    for i in range(LANES):
+        values[i] = <real>(2 * asin(min(sqrt(values[i]) / 2, 1.0)) if ending == ARC
+                           else whole_root(values[i], metric.whole_p))
+    return load(values)
+
+
+cdef inline double whole_root(double total, int p) noexcept nogil:
+    # Taking the exponent out keeps the rounding of 1 / p from growing with the magnitude.
+    cdef int exponent
+    cdef double mantissa = frexp(total, &exponent)
+    cdef int remainder = ((exponent - 1) % p + p) % p
+    return ldexp(pow(ldexp(mantissa, remainder + 1), 1.0 / p), (exponent - 1 - remainder) // p)
+
+
+cdef inline real largest_key_within(const Metric* metric, Ending ending,
+                                    real radius) noexcept nogil:
+    """The largest finite key whose distance, as returned, is at most `radius`."""
+    if ending == AS_IS:
+        return min(radius, LARGEST)
+    # Bisect on bit patterns, which are ordered as the numbers are.
+    cdef integer guess, middle, inside = 0, outside = bit_pattern(INFINITE)
+    if ending == SQUARE_ROOT or ending == WHOLE_ROOT:
+        guess = bit_pattern(<real>min(pow(radius, metric.p), <double>LARGEST))
+        inside, outside = max(guess - 32, inside), min(guess + 32, outside)
+    while outside - inside > 1:
+        middle = inside + (outside - inside) // 2
+        if lane(end(metric, ending, splat(with_bit_pattern(middle))), 0) <= radius:
+            inside = middle
+        else:
+            outside = middle
+    return with_bit_pattern(inside)

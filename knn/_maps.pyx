@@ -1,0 +1,144 @@
+"""Maps of rows after which Euclidean search gives another metric. Built for float64 only.
+
+Each row is mapped by itself in a fixed order, so its bits do not depend on its batch, as they
+would with BLAS. Every map fills rows `start:stop` of `out`, and returns whether they are finite.
+"""
+
+from cython cimport floating
+from libc.math cimport M_PI_2, cos, fabs, frexp, ldexp, sin, sqrt
+from libc.stdlib cimport free
+
+from knn._simd cimport *
+from knn._structs cimport allocate
+
+
+ctypedef fused output_t:
+    float
+    double
+
+
+cdef enum:
+    BLOCK_ROWS = 8 * TILE_QUERIES
+    PANEL_COLUMNS = 32  # `project` takes its matrix in panels this wide, on any instruction set.
+
+PANEL_WIDTH = PANEL_COLUMNS
+
+
+def project(const floating[:, ::1] rows, const double[::1] origin, const double[:, :, ::1] panels,
+            output_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop):
+    """(row - origin) @ matrix, where panels[i] is its i-th PANEL_WIDTH columns."""
+    cdef Py_ssize_t d = rows.shape[1], width = out.shape[1], first, count, i, j, column
+    cdef double* centred = <double*>allocate(BLOCK_ROWS * d * sizeof(double))
+    cdef Vector products[TILE_QUERIES][TILE_VECTORS]
+    cdef bint finite = True
+    if not centred:
+        raise MemoryError("There is no memory left to map rows in.")
+    with nogil:
+        for first from start <= first < stop by BLOCK_ROWS:
+            count = min(stop - first, <Py_ssize_t>BLOCK_ROWS)
+            for i in range(round_up(count, TILE_QUERIES)):
+                for j in range(d):
+                    centred[i * d + j] = rows[first + min(i, count - 1), j] - origin[j]
+            for column from 0 <= column < width by TILE_VECTORS * LANES:
+                for i from 0 <= i < count by TILE_QUERIES:
+                    multiply(centred + i * d, d,
+                             &panels[column // PANEL_COLUMNS, 0, column % PANEL_COLUMNS], products)
+                    for j in range(min(count - i, <Py_ssize_t>TILE_QUERIES)):
+                        finite &= narrow(<double*>products[j], &out[first + i + j, column],
+                                         min(width - column, <Py_ssize_t>(TILE_VECTORS * LANES)))
+    free(centred)
+    return finite
+
+
+cdef void multiply(const double* rows, Py_ssize_t d, const double* panel,
+                   Vector products[TILE_QUERIES][TILE_VECTORS]) noexcept nogil:
+    cdef Vector sums[TILE_QUERIES][TILE_VECTORS]
+    cdef Py_ssize_t j
+    cdef int i, v
+    for i in range(TILE_QUERIES):
+        for v in range(TILE_VECTORS):
+            sums[i][v] = splat(0)
+    for j in range(d):
+        for i in range(TILE_QUERIES):
+            for v in range(TILE_VECTORS):
+                sums[i][v] = fused_multiply_add(
+                    splat(rows[i * d + j]), load(panel + j * PANEL_COLUMNS + v * LANES), sums[i][v])
+    for i in range(TILE_QUERIES):
+        for v in range(TILE_VECTORS):
+            products[i][v] = sums[i][v]
+
+
+cdef inline bint narrow(const double* values, output_t* out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef bint finite = True
+    for j in range(count):
+        out[j] = <output_t>values[j]
+        finite &= out[j] - out[j] == 0
+    return finite
+
+
+def normalize(const floating[:, ::1] rows, const double[::1] origin, floating[:, ::1] out,
+              Py_ssize_t start, Py_ssize_t stop):
+    """row / |row| - origin. A zero row is not finite."""
+    cdef Py_ssize_t i, j, d = rows.shape[1]
+    cdef const floating* row
+    cdef floating* mapped
+    cdef const double* centre = &origin[0]
+    cdef double unit, scale, squares
+    cdef bint finite = True
+    with nogil:
+        for i in range(start, stop):
+            row, mapped, unit = &rows[i, 0], &out[i, 0], 1
+            squares = sum_of_squares(row, d, unit)
+            if not 1e-200 < squares < 1e200:
+                unit = unit_of(row, d)
+                squares = sum_of_squares(row, d, unit)
+            finite &= 0 < squares < INFINITE
+            scale = 1 / sqrt(squares)
+            for j in range(d):
+                mapped[j] = <floating>(row[j] * unit * scale - centre[j])
+    return finite
+
+
+cdef inline double sum_of_squares(const floating* row, Py_ssize_t d, double unit) noexcept nogil:
+    # Sixteen sums on any instruction set, so that the bits are the same on all.
+    cdef double sums[16]
+    cdef double total = 0
+    cdef Py_ssize_t j, k, whole = d - d % 16
+    for k in range(16):
+        sums[k] = 0
+    for j in range(0, whole, 16):
+        for k in range(16):
+            sums[k] += (row[j + k] * unit) * (row[j + k] * unit)
+    for j in range(whole, d):
+        total += (row[j] * unit) * (row[j] * unit)
+    for k in range(8 if whole else 0):
+        total += sums[k] + sums[k + 8]
+    return total
+
+
+cdef double unit_of(const floating* row, Py_ssize_t d) noexcept nogil:
+    """A power of two that brings the row's largest value near 1."""
+    cdef double largest = 0
+    cdef Py_ssize_t j
+    cdef int exponent = 0
+    for j in range(d):
+        largest = max(largest, fabs(row[j]))
+    frexp(largest, &exponent)
+    return ldexp(1, -max(exponent, -1000))
+
+
+def place_on_sphere(const floating[:, ::1] rows, const double[::1] origin, floating[:, ::1] out,
+                    Py_ssize_t start, Py_ssize_t stop):
+    """The unit vector at (latitude, longitude), less origin. Past a pole counts as not finite."""
+    cdef Py_ssize_t i
+    cdef double latitude, longitude
+    cdef bint finite = True
+    with nogil:
+        for i in range(start, stop):
+            latitude, longitude = rows[i, 0], rows[i, 1]
+            finite &= fabs(latitude) <= <floating>M_PI_2 and fabs(longitude) < INFINITE
+            out[i, 0] = <floating>(cos(latitude) * cos(longitude) - origin[0])
+            out[i, 1] = <floating>(cos(latitude) * sin(longitude) - origin[1])
+            out[i, 2] = <floating>(sin(latitude) - origin[2])
+    return finite

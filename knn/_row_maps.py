@@ -1,0 +1,164 @@
+"""Metrics that are a map of the rows followed by a plainer search."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from knn._core import build_of
+from knn._parallel import run
+from knn._scaling import Moments, Scaling
+from knn._validation import FLOAT32, FLOAT64, Floats, RowError, as_numbers, cell_error, check_finite
+
+_SAMPLE = 128
+_EPSILON = float(np.finfo(FLOAT64).eps)
+
+
+class RowMap(Protocol):
+    def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
+        """The mapped rows, in the same precision. Errors call them `name`."""
+
+
+class Projection(NamedTuple):
+    """`(row - origin) @ matrix`. Centring keeps the digits of rows with a large offset."""
+
+    origin: Floats
+    panels: Floats  # the matrix, in slices of its columns
+    width: int
+
+    @classmethod
+    def of(cls, origin: Floats, matrix: Floats) -> Projection:
+        panel_width, width = build_of("_maps").PANEL_WIDTH, matrix.shape[1]
+        padded = np.pad(matrix, ((0, 0), (0, -width % panel_width)))
+        panels = padded.reshape(len(matrix), -1, panel_width).transpose(1, 0, 2)
+        return cls(origin, np.ascontiguousarray(panels), width)
+
+    @property
+    def matrix(self) -> Floats:
+        return np.hstack(list(self.panels))[:, : self.width]
+
+    def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
+        out = np.empty((len(rows), self.width), rows.dtype)
+        task = functools.partial(build_of("_maps").project, rows, self.origin, self.panels, out)
+        if not _all_finite(task, rows, self.panels.size / 30 + rows.shape[1], name, n_jobs):
+            advice = f"that overflow {rows.dtype} under this metric. Rescale the data."
+            raise RowError(name, "has, at", _first(~np.isfinite(out)), f", values {advice}")
+        return out
+
+
+class Directions(NamedTuple):
+    """Rows scaled to length 1: half their squared distance is 1 − cos."""
+
+    origin: Floats
+
+    def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
+        out = np.empty_like(rows)
+        task = functools.partial(build_of("_maps").normalize, rows, self.origin, out)
+        if not _all_finite(task, rows, 10 + rows.shape[1], name, n_jobs):
+            after = ", which has no direction and so no cosine distance. Leave it out."
+            raise RowError(name, "has only zeros in", _first(np.isnan(out)), after)
+        return out
+
+
+class Sphere(NamedTuple):
+    """(latitude, longitude) as a unit vector: the chord grows with the arc."""
+
+    origin: Floats
+
+    def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
+        out = np.empty((len(rows), 3), rows.dtype)
+        task = functools.partial(build_of("_maps").place_on_sphere, rows, self.origin, out)
+        if not _all_finite(task, rows, 30, name, n_jobs):
+            advice = "haversine takes (latitude, longitude) in radians: see numpy.radians."
+            beyond = np.abs(rows[:, :1]) > rows.dtype.type(math.pi / 2)
+            raise cell_error(name, "a latitude past ±π/2", beyond, advice)
+        return out
+
+
+class Ranges(NamedTuple):
+    """Columns divided by their training range, for Gower's distance."""
+
+    scaling: Scaling
+    gaps: bool
+
+    def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
+        return self.scaling.apply(rows, rows.dtype, n_jobs, name, self.gaps)
+
+
+def centred(kind: type[Directions | Sphere], width: int, rows: Floats) -> RowMap:
+    """In float32, unit vectors that are close together keep their digits only around a centre."""
+    plain = kind(np.zeros(width))
+    if rows.dtype != FLOAT32:
+        return plain
+    try:
+        sample = plain.apply(rows[:: len(rows) // _SAMPLE + 1].astype(FLOAT64), "X", 1)
+    except ValueError:  # Mapping all the rows names the fault by its own row.
+        return plain
+    return kind(sample.mean(axis=0))
+
+
+def whitening(rows: Floats, VI: Any, name: str, n_jobs: int | None) -> Projection:
+    """The map for Mahalanobis: by a root of `VI`, or of the rows' inverse covariance."""
+    moments = Moments.measure(rows, n_jobs, name)
+    matrix = _inverse_root_covariance(rows, moments, n_jobs) if VI is None else _root(VI, rows)
+    if matrix.shape[1] == 0:
+        matrix = np.zeros((rows.shape[1], 1))
+    return Projection.of(moments.mean / moments.unit, matrix)
+
+
+def _root(VI: Any, rows: Floats) -> Floats:
+    matrix, d = as_numbers(VI, "VI"), rows.shape[1]
+    if matrix.shape != (d, d):
+        raise ValueError(f"VI must have shape ({d}, {d}), not {matrix.shape}.")
+    check_finite(matrix, "VI")
+    # Dividing out the diagonal makes the test for definiteness blind to the columns' units.
+    scales = np.sqrt(np.abs(matrix.diagonal()), dtype=FLOAT64)
+    divisors = np.where(scales > 0, scales, 1)
+    balanced = matrix / divisors / divisors[:, None]
+    values, vectors = np.linalg.eigh((balanced + balanced.T) / 2)
+    rounding = np.sqrt(np.finfo(matrix.dtype).eps) * values[-1]
+    if values[0] < -rounding or values[-1] <= 0:
+        raise ValueError(
+            "VI must be positive semi-definite and not zero, like an inverse covariance."
+        )
+    kept = values > d * _EPSILON * values[-1]
+    return scales[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+
+
+def _inverse_root_covariance(rows: Floats, moments: Moments, n_jobs: int | None) -> Floats:
+    n, d = rows.shape
+    if n < 2:
+        raise ValueError("mahalanobis needs VI, or at least two rows to take a covariance from.")
+    # The rank is judged on correlations, so that a column's unit cannot make it vanish.
+    scaling = Scaling.standard(moments)
+    correlations = np.zeros((d, d))
+    for start in range(0, n, step := max(2**21 // d, d)):
+        block = scaling.apply(rows[start : start + step], FLOAT64, n_jobs)
+        correlations += block.T @ block
+    values, vectors = np.linalg.eigh(correlations / (n - 1))
+    noise = max(8 * _EPSILON, (8 * float(np.finfo(rows.dtype).eps)) ** 2)
+    kept = values > d * noise * values[-1]
+    deviations = (scaling.spread / scaling.unit)[:, None]
+    vectors = vectors[:, kept] * (moments.low < moments.high)[:, None]
+    root = vectors / np.sqrt(values[kept]) / deviations
+    if kept.sum() == (moments.low < moments.high).sum():
+        return root
+    # The pseudo-inverse ignores the part of a difference that is orthogonal to the data's span.
+    span = np.linalg.qr(deviations * vectors)[0]
+    return span @ (span.T @ root)
+
+
+def _all_finite(task: Any, rows: Floats, cost: float, name: str, n_jobs: int | None) -> bool:
+    """Map all rows. NaN or infinity among them is refused here, other faults by the caller."""
+    outcomes = []
+    run(lambda start, stop: outcomes.append(task(start, stop)), len(rows), cost, n_jobs)
+    if not all(outcomes):
+        check_finite(rows, name)
+    return all(outcomes)
+
+
+def _first(faults: Any) -> int:
+    return int(np.argmax(faults.any(axis=1)))

@@ -1,0 +1,64 @@
+"""Text as people type it: which spellings are one value, and which text is really a number."""
+
+from __future__ import annotations
+
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+_NUMBER = r"\(?[-+−]?[$€£¥]? ?[-+−]?[.,]?\d[\d.,'’_ ]*(e[-+]?\d+)?-? ?[%$€£¥]?\)?"  # noqa: RUF001
+_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = rf"\d{{1,4}}([-/.]\d{{1,4}}){{1,2}}|(\d\d?[-/. ]+)?{_MONTH}([-/., ]+\d{{1,4}}){{1,2}}"
+_QUANTITY = rf"{_NUMBER}|({_DAY})([t, ]+{_TIME})?|{_TIME}"
+_SHORT = 2
+
+
+def key_of(value: Any, exact: bool = False) -> str:
+    """What a value is matched by. A number matches its text: readers guess a column's type."""
+    if isinstance(value, str):
+        return value if exact else _tidy(value).casefold()
+    if isinstance(value, bool | np.bool_):
+        return key_of(str(value), exact)
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    if isinstance(value, numbers.Number) and (number := number_in(value)) is not None:
+        return str(int(number)) if number.is_integer() else str(value)
+    return key_of(str(value), exact)
+
+
+def number_in(value: Any) -> float | None:
+    """The number that a value plainly is or spells. A boolean counts."""
+    try:
+        return float({"true": 1, "false": 0}.get(value, value))
+    except (ValueError, TypeError, OverflowError):
+        return None
+
+
+def looks_like_quantity(key: str) -> bool:
+    """Whether this is a number or a date in some notation."""
+    return len(key) < 64 and re.fullmatch(_QUANTITY, key) is not None
+
+
+def find_twins(values: Iterable[Any], short: bool) -> tuple[str, str] | None:
+    """Two spellings of one key. With `short`, only those where case may well tell them apart."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if isinstance(value, str):
+            twin = seen.setdefault(key_of(value), value)
+            if twin != value and (not short or are_short_twins(twin, value)):
+                return twin, value
+    return None
+
+
+def are_short_twins(a: str, b: str) -> bool:
+    """Like mW and MW: too short for case to be mere spelling."""
+    return len(_tidy(a)) <= _SHORT and _tidy(a) != _tidy(b)
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())
