@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 import numbers
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,17 @@ def as_frame(X: Any, name: str) -> Any:
     if isinstance(frame, narwhals.LazyFrame):
         raise TypeError(f"{name} is a lazy frame. Collect or compute it first.")
     return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
+@contextmanager
+def naming_columns(label_at: Callable[[int], Any]) -> Iterator[None]:
+    """An error that numbers a column of encoded rows names the caller's column instead."""
+    try:
+        yield
+    except RowError as error:
+        name, before, row, after = error.args
+        after = re.sub(r"^, column (\d+)", lambda m: f", column {label_at(int(m[1]))!r}", after)
+        raise RowError(name, before, row, after) from None
 
 
 class Cells:
@@ -101,12 +115,8 @@ class Cells:
         return seconds[codes]
 
     def _as_floats(self, array: Array) -> Floats:
-        try:
+        with naming_columns(lambda _: self.label):
             return as_numbers(array[:, None], self.name, FLOAT64)[:, 0]
-        except RowError as error:
-            name, before, row, after = error.args
-            after = after.replace("column 0", f"column {self.label!r}", 1)
-            raise RowError(name, before, row, after) from None
 
     def _array_holds(self) -> str | None:
         if self.dtype.kind not in _OF_NUMPY_KIND:

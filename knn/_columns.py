@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knn._cells import BOOLEAN, EMPTY, NUMBER, ORDERED, QUANTITIES, TEXT, Cells
-from knn._spelling import find_twins, key_of, looks_like_quantity, number_in
+from knn._spelling import (
+    are_short_twins,
+    exact_number_in,
+    key_of,
+    looks_like_quantity,
+    number_in,
+    twins_in,
+)
 from knn._validation import Floats, is_missing
 
 _DECLARABLE = ("numeric", "ordinal", "nominal", "exact", "ignore")
@@ -29,13 +37,14 @@ class Column(NamedTuple):
         if self.kind == "numeric":
             return self._quantities(cells)
         codes, values = _categories(cells)
-        encoded = [self._level(value) for value in values]
+        by_number = functools.cache(self._levels_by_number)
+        encoded = [self._level(value, by_number) for value in values]
         if self.kind == "ordinal" and _UNSEEN in encoded:
             advice = f"Its levels are: {', '.join(map(repr, self.levels))}."
             raise cells.error_at_value(encoded.index(_UNSEEN), advice)
         return np.array(encoded, np.float64)[codes]
 
-    def _level(self, value: Any) -> float:
+    def _level(self, value: Any, by_number: Callable[[], dict[Any, float]]) -> float:
         if is_missing(value):
             return math.nan
         key = key_of(value, self.exact)
@@ -43,24 +52,30 @@ class Column(NamedTuple):
             return self.levels[key]
         # A reader may have made 02134 a number in one file and left it text in another.
         retyped = not isinstance(value, str) or self.holds in (NUMBER, BOOLEAN)
-        if retyped and (number := number_in(key)) is not None:
-            matches = [code for level, code in self.levels.items() if number_in(level) == number]
-            if len(matches) == 1:
-                return matches[0]
+        if retyped and (number := exact_number_in(key)) is not None:
+            return by_number().get(number, _UNSEEN)
         return _UNSEEN
+
+    def _levels_by_number(self) -> dict[Any, float]:
+        """A number that two levels spell, like 7 and 007, matches neither."""
+        found: dict[Any, float] = {}
+        for key, code in self.levels.items():
+            number = exact_number_in(key)
+            found[number] = _UNSEEN if number in found else code
+        return found
 
     def _quantities(self, cells: Cells) -> Floats:
         if cells.holds in (self.holds, EMPTY) or (cells.holds, self.holds) == (BOOLEAN, NUMBER):
             return cells.quantities()
         codes, values = cells.distinct()
-        parsed = [math.nan if is_missing(value) else self._parse(value) for value in values]
+        parse = (
+            number_in if self.holds == NUMBER and cells.holds not in QUANTITIES else lambda _: None
+        )
+        parsed = [math.nan if is_missing(value) else parse(value) for value in values]
         if None in parsed:
             advice = f"The column must hold {self.holds}, not {cells.holds}. Convert it first."
             raise cells.error_at_value(parsed.index(None), advice)
         return np.array(parsed, np.float64)[codes]
-
-    def _parse(self, value: Any) -> float | None:
-        return number_in(value) if self.holds == NUMBER else None
 
 
 IGNORED, NUMERIC = Column("ignore"), Column("numeric")
@@ -106,7 +121,7 @@ def _inferred(cells: Cells) -> str:
         return "ordinal"
     if cells.holds == TEXT:
         _refuse_unparsed(cells)
-    if twins := find_twins(cells.distinct()[1], short=True):
+    if twins := next((t for t in twins_in(cells.distinct()[1]) if are_short_twins(*t)), None):
         raise ValueError(
             f"Column {cells.label!r} of {cells.name} has {twins[0]!r} and {twins[1]!r}, which "
             f"differ only by case. Pass columns={{{cells.label!r}: 'nominal'}} if they are one "
@@ -147,7 +162,7 @@ def _own_order(cells: Cells) -> list[Any]:
 
 
 def _ordinal(cells: Cells, order: list[Any]) -> Column:
-    exact = find_twins(order, short=False) is not None
+    exact = any(twins_in(order))
     levels = {key_of(level, exact): i / max(len(order) - 1, 1) for i, level in enumerate(order)}
     if len(levels) < len(order):
         raise ValueError(f"columns[{cells.label!r}] lists a level twice.")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numbers
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn._cells import BOOLEAN, EMPTY, NUMBER, Cells, as_frame
+from knn._cells import BOOLEAN, EMPTY, NUMBER, Cells, as_frame, naming_columns
 from knn._columns import IGNORED, NUMERIC, Column, check_declaration, fit_column
 from knn._spelling import key_of
 from knn._validation import Floats, RowError, as_array, as_matrix, check_shape
@@ -27,31 +28,45 @@ class Features(NamedTuple):
     def of_numbers(cls, X: Any, owner: str, name: str = "X") -> tuple[Features, Floats]:
         """The columns of `X`, which must hold numbers, and its rows."""
         frame = as_frame(X, name)
+        rows: Floats | None
         if frame is None:
             rows = as_matrix(X, name)
             return cls(rows.shape[1], None, owner), rows
         check_shape(frame.shape, name)
         features = cls(frame.shape[1], frame.columns, owner)
-        return features, features.read(X, name=name)
+        if (rows := _plain_rows(frame)) is None:
+            table = [_cells(frame, position, name) for position in features.positions]
+            for cells in table:
+                if cells.holds not in (NUMBER, BOOLEAN, EMPTY):
+                    raise ValueError(
+                        f"Column {cells.label!r} of {name} holds {cells.holds}, but {owner} takes "
+                        "only numbers. Convert it, or use an estimator such as NearestNeighbors."
+                    )
+            rows = features._encode(table)
+        features.check(rows, name, gaps=False)
+        return features, rows
 
     @classmethod
     def of_table(
-        cls, X: Any, declared: Any, owner: str, name: str = "X", by_name: bool = False
+        cls, X: Any, declared: Any, owner: str, name: str, by_name: bool, gaps: bool
     ) -> tuple[Features, Floats]:
         """The columns of `X`, of any kind, and its rows, unchecked and with NaN for gaps.
 
         With `by_name`, mixed columns are put in the order of their names, so that not even the
-        rounding of a sum depends on the order in which they came.
+        rounding of a sum depends on the order in which they came. With `gaps`, a wholly empty
+        column is ignored: it says nothing of any row.
         """
         frame = as_frame(X, name)
         if frame is None and declared is None:
-            return cls.of_numbers(X, owner, name)
+            features, matrix = cls.of_numbers(X, owner, name)
+            if not (gaps and np.isnan(matrix).all(axis=0).any()):
+                return features, matrix
         table = _as_table(X, name) if frame is None else frame
         check_shape(table.shape, name)
         features = cls(table.shape[1], None if frame is None else frame.columns, owner)
-        if declared is None and (rows := _plain_rows(frame)) is not None:
+        if declared is None and frame is not None and (rows := _plain_rows(frame)) is not None:
             return features, rows
-        declarations = features.by_position(declared or {}, "columns")
+        declarations = features.by_position({} if declared is None else declared, "columns")
         for position, declaration in declarations.items():
             check_declaration(declaration, features.label(position))
         columns, encoded, singles = [IGNORED] * features.width, {}, set()
@@ -62,7 +77,7 @@ class Features(NamedTuple):
             cells = _cells(table, position, name)
             column = fit_column(cells, declaration)
             values = column.encode(cells)
-            if not np.isnan(values).all():  # An empty column says nothing of any row.
+            if not (gaps and np.isnan(values).all()):
                 columns[position], encoded[position] = column, values
                 singles |= {cells.is_float32} if column.kind == "numeric" else set()
         if not encoded:
@@ -86,13 +101,16 @@ class Features(NamedTuple):
     def label(self, position: int) -> Any:
         return position if self.names is None else self.names[position]
 
+    def label_in_rows(self, place: int) -> Any:
+        return self.label(self.positions[place])
+
     def by_position(self, mapping: Any, name: str) -> dict[int, Any]:
         """A dict whose keys are column names or positions, with positions for keys."""
         if not isinstance(mapping, Mapping):
             raise TypeError(f"{name} must be a dict of columns or None, not {mapping!r}.")
         result = {}
-        for label, value in mapping.items():
-            position = _find(label, self.names or [])
+        positions = _find(list(mapping), self.names or [])
+        for (label, value), position in zip(mapping.items(), positions, strict=True):
             is_position = isinstance(label, numbers.Integral) and 0 <= int(label) < self.width
             if position is None and not is_position:
                 raise ValueError(f"{name} names {label!r}, which is not a column of the data.")
@@ -126,7 +144,8 @@ class Features(NamedTuple):
         if encoded is None:
             encoded = self._encode([_cells(table, source, name) for source in sources])
         self.check(encoded, name, gaps)
-        return as_matrix(encoded, name, dtype, allow_empty=True)
+        with naming_columns(self.label_in_rows):
+            return as_matrix(encoded, name, dtype, allow_empty=True)
 
     def check(self, rows: Floats, name: str, gaps: bool, advice: str = "") -> None:
         """Refuse infinity, and NaN unless there may be `gaps`, naming the column."""
@@ -138,23 +157,21 @@ class Features(NamedTuple):
                 name,
                 f"has {'a missing value (NaN)' if is_gap else 'infinity'} at",
                 row,
-                f", column {self.label(self.positions[place])!r}. "
+                f", column {self.label_in_rows(place)!r}. "
                 f"{advice if is_gap else ''}Fill it in or leave the row out.",
             )
 
     def _encode(self, table: list[Cells]) -> Floats:
         columns = [NUMERIC if self.columns is None else self.columns[i] for i in self.positions]
         values = [column.encode(cells) for column, cells in zip(columns, table, strict=True)]
-        holds = {NUMBER, BOOLEAN, EMPTY}
-        return _stacked(values, all(cells.holds in holds and cells.is_float32 for cells in table))
+        # Ordinal levels in float32 would not equal those of training rows in float64.
+        return _stacked(values, self.columns is None and all(cells.is_float32 for cells in table))
 
     def _sources(self, names: list[Any], name: str) -> list[int]:
         """Where each column in use is, among `names`."""
-        places = dict(zip(names, range(len(names)), strict=True))
+        everywhere = _find(self.names or [], names)
         wanted = [self.label(position) for position in self.positions]
-        # Another spelling will do, unless it is another of the training columns.
-        spare = [None if label in (self.names or ()) else label for label in names]
-        sources = [places[label] if label in places else _find(label, spare) for label in wanted]
+        sources = [everywhere[position] for position in self.positions]
         if absent := [w for w, source in zip(wanted, sources, strict=True) if source is None]:
             raise ValueError(
                 f"{name} lacks {len(absent)} of the columns that {self.owner} was fitted on: "
@@ -170,14 +187,18 @@ class Features(NamedTuple):
             )
 
 
-def _find(label: Any, names: list[Any]) -> int | None:
-    """The position of this name, or else of the only one that differs by case and spaces."""
-    if label in names:
-        return names.index(label)
-    if not isinstance(label, str):
-        return None
-    alike = [i for i, n in enumerate(names) if isinstance(n, str) and key_of(n) == key_of(label)]
-    return alike[0] if len(alike) == 1 else None
+def _find(labels: list[Any], names: list[Any]) -> list[int | None]:
+    """Where each label is among `names`. Another spelling will do, if the match is the only one."""
+    places = {name: position for position, name in enumerate(names)}
+    lost, spare = set(labels) - places.keys(), places.keys() - set(labels)
+    if lost:
+        keys = {name: key_of(name) for name in lost | spare if isinstance(name, str)}
+        counts = Counter(keys.values())
+        respelled = {keys[name]: places[name] for name in spare & keys.keys()}
+        for label in lost & keys.keys():
+            if counts[keys[label]] == 2 and keys[label] in respelled:
+                places[label] = respelled[keys[label]]
+    return list(map(places.get, labels))
 
 
 def _as_table(X: Any, name: str) -> Any:

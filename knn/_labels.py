@@ -11,7 +11,7 @@ import numpy as np
 
 from knn._protocol import check_choice
 from knn._scaling import unit_for
-from knn._spelling import are_short_twins, find_twins, key_of
+from knn._spelling import are_short_twins, key_of, twins_in
 from knn._validation import (
     FLOAT64,
     Array,
@@ -59,6 +59,8 @@ def of_kept_rows(
     _require(y)
     given = np.array(y, object) if isinstance(y, list | tuple) else as_array(y, "y")
     _check_shape(given, n_rows)
+    if given.dtype.kind == "f" and hasattr(y, "to_list"):
+        given = np.array(y.to_list(), object)  # A series rounds its integers to make room for NaN.
     chosen = given[kept]
     try:
         return convert(chosen.tolist() if chosen.dtype == object else chosen, len(kept))
@@ -141,8 +143,9 @@ def _refuse(where: Array, what: str, advice: str = "Fill it in or leave the row 
 
 def _refuse_twins(classes: Array) -> None:
     """Merging two spellings of a label, or keeping them apart, could each be silently wrong."""
-    twins = find_twins(classes.tolist(), short=False) if classes.dtype.kind in "OUT" else None
-    if twins and not (are_short_twins(*twins) and len(classes) > _MOST_CASED_CLASSES):
+    for twins in twins_in(classes.tolist() if classes.dtype.kind in "OUT" else ()):
+        if are_short_twins(*twins) and len(classes) > _MOST_CASED_CLASSES:
+            continue
         raise ValueError(
             f"y has the labels {twins[0]!r} and {twins[1]!r}, which differ only by case, spaces "
             "or Unicode form. Spell them alike if they are one class, or else number the classes."

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knn._cells import naming_columns
 from knn._features import Features
 from knn._gaps import with_gaps
 from knn._measure import MINKOWSKI, TABULAR, Measure, checked_weights, resolve
@@ -49,16 +50,17 @@ class Space(NamedTuple):
         """
         check_choice(scale, "scale", ("auto", *SCALINGS, None))
         check_choice(missing, "missing", ("auto", "allow", "error"))
-        features, rows = Features.of_table(X, columns, owner, name, by_name=metric in TABULAR)
+        gaps = _allows_gaps(missing, X)
+        features, rows = Features.of_table(X, columns, owner, name, metric in TABULAR, gaps)
         space = cls(features, metric, missing, rows.dtype, len(rows))
         kinds = features.kinds or ()
         if "nominal" in kinds and metric not in TABULAR:
-            label = features.label(features.positions[kinds.index("nominal")])
+            label = features.label_in_rows(kinds.index("nominal"))
             raise ValueError(
                 f"Column {label!r} of {name} is nominal, which a {metric} metric cannot take. "
                 "Ignore it through `columns`, or use euclidean, manhattan or gower."
             )
-        if space._allows_gaps(X):
+        if gaps:
             space, rows = space._without_empty_rows(rows, name)
         elif features.names is not None or kinds:
             features.check(rows, name, gaps=False)
@@ -79,7 +81,7 @@ class Space(NamedTuple):
 
     def transform(self, X: Any, n_jobs: int | None, name: str = "X") -> tuple[Floats, bool]:
         """The rows of `X` in this space, and whether they have gaps."""
-        allowed = self._allows_gaps(X)
+        allowed = _allows_gaps(self.missing, X)
         # Rounded only after scaling, or an offset would take the digits.
         rows = self.features.read(X, None if self.scaling else self.dtype, name, allowed)
         has_gaps = allowed and not np.isfinite(rows).all()
@@ -90,7 +92,8 @@ class Space(NamedTuple):
         elif self.has_gaps and not allowed:  # This index would take NaN for a gap.
             self.features.check(rows, name, gaps=False)
         if self.scaling is not None:
-            rows = self.scaling.apply(rows, self.dtype, n_jobs, name, has_gaps)
+            with naming_columns(self.features.label_in_rows):
+                rows = self.scaling.apply(rows, self.dtype, n_jobs, name, has_gaps)
         return rows, has_gaps
 
     def measure(
@@ -122,28 +125,24 @@ class Space(NamedTuple):
         if self.kept is not None:
             raise empty_row_error(name, int(np.setdiff1d(np.arange(self.n_rows), self.kept)[0]))
 
-    def _allows_gaps(self, X: Any) -> bool:
-        return self.missing == "allow" or (self.missing == "auto" and hasattr(type(X), "columns"))
-
     def _without_empty_rows(self, rows: Floats, name: str) -> tuple[Space, Floats]:
         if np.isfinite(rows).all():
             return self, rows
         gaps = np.isnan(rows)
         empty = np.asarray(gaps.all(axis=1))
         self._check_gaps(np.where(empty[:, None], 0, rows), name)
-        if (unknown := gaps.all(axis=0)).any():
-            label = self.features.label(self.features.positions[int(np.argmax(unknown))])
-            raise ValueError(f"Column {label!r} of {name} has no known cell. Leave it out.")
         space = self._replace(has_gaps=bool(gaps[~empty].any()))
-        return (
-            (space._replace(kept=np.flatnonzero(~empty)), rows[~empty])
-            if empty.any()
-            else (space, rows)
-        )
+        if not empty.any():
+            return space, rows
+        return space._replace(kept=np.flatnonzero(~empty)), rows[~empty]
 
     def _check_gaps(self, rows: Floats, name: str) -> None:
         advice = f"A {self.metric} metric cannot take missing cells. "
         self.features.check(rows, name, self.metric in TABULAR, advice)
+
+
+def _allows_gaps(missing: str, X: Any) -> bool:
+    return missing == "allow" or (missing == "auto" and hasattr(type(X), "columns"))
 
 
 def empty_row_error(name: str, row: int) -> RowError:

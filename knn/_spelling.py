@@ -5,7 +5,8 @@ from __future__ import annotations
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = rf"\d{{1,4}}([-/.]\d{{1,4}}){{1,2}}|(\d\d?[-/. ]+)?{_MONTH}([-/., ]+\d{{1,4}}){{1,2}}"
 _QUANTITY = rf"{_NUMBER}|({_DAY})([t, ]+{_TIME})?|{_TIME}"
 _SHORT = 2
+_TRUTHS = {"true": "1", "false": "0"}
 
 
 def key_of(value: Any, exact: bool = False) -> str:
@@ -34,9 +36,18 @@ def key_of(value: Any, exact: bool = False) -> str:
 def number_in(value: Any) -> float | None:
     """The number that a value plainly is or spells. A boolean counts."""
     try:
-        return float({"true": 1, "false": 0}.get(value, value))
+        return float(_TRUTHS.get(value, value))
     except (ValueError, TypeError, OverflowError):
         return None
+
+
+def exact_number_in(key: str) -> Decimal | None:
+    """Like `number_in`, but long codes that would round to one float stay apart."""
+    try:
+        number = Decimal(_TRUTHS.get(key, key))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
 
 
 def looks_like_quantity(key: str) -> bool:
@@ -44,15 +55,14 @@ def looks_like_quantity(key: str) -> bool:
     return len(key) < 64 and re.fullmatch(_QUANTITY, key) is not None
 
 
-def find_twins(values: Iterable[Any], short: bool) -> tuple[str, str] | None:
-    """Two spellings of one key. With `short`, only those where case may well tell them apart."""
-    seen: dict[str, str] = {}
+def twins_in(values: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    """The pairs of texts that are two spellings of one key."""
+    seen: dict[str, list[str]] = {}
     for value in values:
         if isinstance(value, str):
-            twin = seen.setdefault(key_of(value), value)
-            if twin != value and (not short or are_short_twins(twin, value)):
-                return twin, value
-    return None
+            spellings = seen.setdefault(key_of(value), [])
+            yield from ((twin, value) for twin in spellings if twin != value)
+            spellings.append(value)
 
 
 def are_short_twins(a: str, b: str) -> bool:
