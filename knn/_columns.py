@@ -13,6 +13,7 @@ from knn._cells import BOOLEAN, EMPTY, NUMBER, ORDERED, QUANTITIES, TEXT, Cells
 from knn._spelling import (
     are_short_twins,
     exact_number_in,
+    is_padded_marker,
     key_of,
     looks_like_quantity,
     number_in,
@@ -42,6 +43,7 @@ class Column(NamedTuple):
         if self.kind == "ordinal" and _UNSEEN in encoded:
             advice = f"Its levels are: {', '.join(map(repr, self.levels))}."
             raise cells.error_at_value(encoded.index(_UNSEEN), advice)
+        _refuse_markers(cells, ((i, v) for i, v in enumerate(values) if encoded[i] == _UNSEEN))
         return np.array(encoded, np.float64)[codes]
 
     def _level(self, value: Any, by_number: Callable[[], dict[Any, float]]) -> float:
@@ -121,6 +123,7 @@ def _inferred(cells: Cells) -> str:
         return "ordinal"
     if cells.holds == TEXT:
         _refuse_unparsed(cells)
+        _refuse_markers(cells, enumerate(cells.distinct()[1]))
     if twins := next((t for t in twins_in(cells.distinct()[1]) if are_short_twins(*t)), None):
         raise ValueError(
             f"Column {cells.label!r} of {cells.name} has {twins[0]!r} and {twins[1]!r}, which "
@@ -145,9 +148,16 @@ def _refuse_unparsed(cells: Cells) -> None:
         raise cells.error_at_value(
             int(np.argmax(unparsed if unparsed.any() else known)),
             "The column is text, but mostly numbers or dates. Parse it when reading the file "
-            "(missing-value markers, decimal comma, date format), or pass "
+            "(missing-value markers, decimal comma, units, date format), or pass "
             f"columns={{{cells.label!r}: 'nominal'}} if they are codes.",
         )
+
+
+def _refuse_markers(cells: Cells, values: Iterable[tuple[int, Any]]) -> None:
+    for position, value in values:
+        if is_padded_marker(value):
+            advice = "If it marks a missing cell, tell the file's reader so. If not, strip it."
+            raise cells.error_at_value(position, advice)
 
 
 def _own_order(cells: Cells) -> list[Any]:

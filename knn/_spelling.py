@@ -15,8 +15,11 @@ _NUMBER = r"\(?[-+−]?[$€£¥]? ?[-+−]?[.,]?\d[\d.,'’_ ]*(e[-+]?\d+)?-? ?
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = rf"\d{{1,4}}([-/.]\d{{1,4}}){{1,2}}|(\d\d?[-/. ]+)?{_MONTH}([-/., ]+\d{{1,4}}){{1,2}}"
-_QUANTITY = rf"{_NUMBER}|({_DAY})([t, ]+{_TIME})?|{_TIME}"
+# Without a space, only the commonest units: 12b is as likely a seat or a flat.
+_UNIT = r" [^\W\d][\w/]{0,6}\.?| ?°[cf]?|[kcm][gml]|lbs?"
+_QUANTITY = rf"{_NUMBER}({_UNIT})?|({_DAY})([t, ]+{_TIME})?|{_TIME}"
 _SHORT = 2
+_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -53,6 +56,11 @@ def exact_number_in(key: str) -> Decimal | None:
 def looks_like_quantity(key: str) -> bool:
     """Whether this is a number or a date in some notation."""
     return len(key) < 64 and re.fullmatch(_QUANTITY, key) is not None
+
+
+def is_padded_marker(value: Any) -> bool:
+    """Like " NA", which a reader would have taken for a missing cell but for the space."""
+    return isinstance(value, str) and value != value.strip() and value.strip() in _MARKERS
 
 
 def twins_in(values: Iterable[Any]) -> Iterator[tuple[str, str]]:

@@ -277,3 +277,24 @@ def test_an_extreme_value_is_named_by_its_column(frame, scale):
     X = frame({"z": np.float32([1, 2]), "a": ["x", "y"]})
     with pytest.raises(ValueError, match="row 0, column 'z'"):
         distances(frame({"z": [1e60], "a": ["x"]}), X, scale=scale)
+
+
+@pytest.mark.parametrize("unit", [" mm", "kg", " km/h", "°C", " years"])
+def test_numbers_with_units_are_refused(frame, unit):
+    with pytest.raises(ValueError, match=r"column 'a'.*units"):
+        knn.pairwise_distances(frame({"a": [f"{i}.5{unit}" for i in range(12)]}))
+
+
+def test_codes_that_start_with_digits_are_nominal(frame):
+    X = frame(
+        {"seat": [f"{i}B" for i in range(12)], "street": [f"{i} Mill Lane" for i in range(12)]}
+    )
+    assert set(knn.NearestNeighbors().fit(X).columns_.values()) == {"nominal"}
+
+
+def test_a_marker_that_a_space_hid_from_the_reader_is_refused(frame):
+    padded, plain = frame({"a": [" EU", " NA"]}), frame({"a": ["EU", "NA"]})
+    for X in (padded, plain[:1]):
+        with pytest.raises(ValueError, match="' NA' at row 1, column 'a'"):
+            distances(padded, X)
+    assert distances(padded, plain) == [[0, 1], [1, 0]]
