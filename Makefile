@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h)
-KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py
+KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_metrics.py
 
 .PHONY: demo test test-simd test-install lint race bench profile
 

@@ -19,6 +19,8 @@ PLAIN_MODULES = ["_core", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+# A tile's sums stay in registers only if its loops unroll fully. This is GCC's; Clang ignores it.
+FLAGS += ["--param=max-completely-peeled-insns=2000", "-Wno-unused-command-line-argument"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -33,7 +35,7 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
         name,
         [source],
         include_dirs=["knn"],
-        depends=glob("knn/*.h"),
+        depends=["setup.py", *glob("knn/*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=FLAGS + flags,
         py_limited_api=True,

@@ -17,8 +17,8 @@ Query = Callable[[], Any]
 class Problem:
     """The input that every contestant gets."""
 
-    X: np.ndarray
-    Q: np.ndarray
+    X: Any  # An array or a pandas frame, and Q likewise.
+    Q: Any
     y: np.ndarray | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     threads: int = 1
@@ -31,12 +31,13 @@ class Problem:
     @cached_property
     def rows(self) -> list[np.ndarray]:
         """The same as arrays of one row."""
-        return list(self.Q[:, None])
+        return [self.Q[i : i + 1] for i in range(len(self.Q))]
 
     def pilot(self, share: float) -> Self:
         """A share of the queries, in runs: scans owe much of their speed to their order."""
-        runs = [run[: max(1, round(share * len(run)))] for run in np.array_split(self.Q, 8)]
-        return replace(self, Q=np.concatenate(runs))
+        runs = np.array_split(np.arange(len(self.Q)), 8)
+        chosen = np.concatenate([run[: max(1, round(share * len(run)))] for run in runs])
+        return replace(self, Q=self.Q.take(chosen, axis=0))
 
     def miniature(self) -> Self:
         """Enough to trigger lazy imports and start thread pools before the clock runs."""

@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -29,6 +30,12 @@ def split(name: str, rng: Generator) -> Split:
         X = arrays["X"]
     held_out = rng.random(len(X)) < 0.2
     return X[~held_out], X[held_out]
+
+
+def table(name: str) -> Any:
+    import pandas as pd
+
+    return pd.read_csv(SHARED / f"{name}.csv.gz")
 
 
 def usps(rng: Generator, n: int, m: int, d: int) -> Split:
@@ -74,6 +81,18 @@ def embeddings(rng: Generator, shape: tuple[int, int]) -> np.ndarray:
 def duplicates(rng: Generator, shape: tuple[int, int]) -> np.ndarray:
     """About a hundred copies of each point."""
     return rng.choice(rng.random((1 + shape[0] // 100, shape[1])), shape[0])
+
+
+@_drawn
+def correlated(rng: Generator, shape: tuple[int, int]) -> np.ndarray:
+    return rng.standard_normal(shape) @ (np.eye(shape[1]) + rng.random((shape[1], shape[1])))
+
+
+@_drawn
+def places(rng: Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Latitude and longitude in radians, spread evenly over the globe."""
+    latitudes = np.arcsin(rng.uniform(-1, 1, shape[0]))
+    return np.column_stack([latitudes, rng.uniform(-np.pi, np.pi, shape[0])])
 
 
 def far(rng: Generator, n: int, m: int, d: int) -> Split:

@@ -52,16 +52,31 @@ def majority(problem: Problem) -> Callable[[list[int]], bool]:
     return lambda answers: all(map(is_right, answers, voters))
 
 
+def matrix(problem: Problem) -> Callable[[list[np.ndarray]], bool]:
+    exact, tolerance = _distances(problem), _tolerance(problem)
+    return lambda rows: np.allclose(rows, exact, rtol=tolerance, atol=0)
+
+
 def _distances(problem: Problem) -> np.ndarray:
     from scipy.spatial.distance import cdist  # Here, to keep it out of the contestants' processes.
 
-    metric = problem.options.get("metric", "euclidean").replace("manhattan", "cityblock")
-    return cdist(problem.Q[problem.checked_rows()], problem.X, metric)
+    Q, X = problem.Q[problem.checked_rows()].astype(float), problem.X.astype(float)
+    match problem.options.get("metric", "euclidean"):
+        case "haversine":
+            halves = np.sin((Q[:, None] - X) / 2) ** 2
+            cosines = np.cos(Q[:, :1]) * np.cos(X[:, 0])
+            return 2 * np.arcsin(np.sqrt(halves[..., 0] + cosines * halves[..., 1]))
+        case "mahalanobis":
+            return cdist(Q, X, "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
+        case metric:
+            params = problem.options.get("params", {})
+            return cdist(Q, X, metric.replace("manhattan", "cityblock"), **params)
 
 
 def _tolerance(problem: Problem) -> float:
     """Bounds the relative rounding error of a sum over the columns."""
-    return (problem.X.shape[1] + 4) * float(np.finfo(problem.X.dtype).eps)
+    usual = (problem.X.shape[1] + 4) * float(np.finfo(problem.X.dtype).eps)
+    return problem.options.get("tolerance", usual)
 
 
 def _is_sound(answer: Neighbours, row: np.ndarray, tolerance: float) -> bool:

@@ -234,7 +234,8 @@ cdef class Core:
         if by_rows:
             run(task, index.n, (m + 8) * cost, n_jobs, QUERY_BATCH * 4)
         else:
-            run(task, m, index.n * cost, n_jobs, QUERY_BATCH)
+            # Each chunk packs all the rows again. A triangle's chunks are too unequal to be large.
+            run(task, m, index.n * cost, n_jobs, QUERY_BATCH * (8 if layout == FULL else 2))
 
     def pair(self, queries, distances, n_jobs):
         """Write a view's distance from each query to the row of the same number."""

@@ -20,11 +20,31 @@ cdef inline Vector end(const Metric* metric, Ending ending, Vector keys) noexcep
         return square_root(keys)
     if ending == COSINE:
         return minimum(keys * splat(0.5), splat(2))
+    if ending == ARC:
+        return arc(keys)
     store(values, keys)
     for i in range(LANES):
-        values[i] = <real>(2 * asin(min(sqrt(values[i]) / 2, 1.0)) if ending == ARC
-                           else whole_root(values[i], metric.whole_p))
+        values[i] = <real>whole_root(values[i], metric.whole_p)
     return load(values)
+
+
+cdef inline Vector arc(Vector squared_chords) noexcept nogil:
+    """2 asin(chord / 2): by its series up to a chord of 1/8, which is where neighbours are."""
+    cdef real values[LANES]
+    cdef Vector series = splat(1), seam = splat(2 * asin(1.0 / 16))
+    cdef Mask is_short = less(squared_chords, splat(1.0 / 64))
+    cdef int i
+    for i in range(6, 0, -1):
+        series = fused_multiply_add(
+            series * squared_chords, splat((2 * i - 1.0) * (2 * i - 1) / (8 * i * (2 * i + 1))),
+            splat(1))
+    series = minimum(series * square_root(squared_chords), seam)
+    if bits(is_short) == ALL_LANES:
+        return series
+    store(values, squared_chords)
+    for i in range(LANES):
+        values[i] = <real>(2 * asin(min(sqrt(values[i]) / 2, 1.0)))
+    return choose(is_short, series, maximum(load(values), seam))
 
 
 cdef inline double whole_root(double total, int p) noexcept nogil:

@@ -20,10 +20,10 @@ class GivenDistances:
     def __init__(
         self, rows: Floats, function: Callable[..., Any] | None, params: dict[str, Any]
     ) -> None:
-        if function is None and rows.shape[0] != rows.shape[1]:
-            raise ValueError(f"A precomputed X must be square, but has shape {rows.shape}.")
         self._function = function and functools.partial(function, **params)
         self.data = self._checked(rows).copy()
+        if function is None and rows.shape[0] != rows.shape[1]:
+            raise ValueError(f"A precomputed X must be square, but has shape {rows.shape}.")
         self.data.flags.writeable = False
         self.dtype = rows.dtype if function is None else FLOAT64
 

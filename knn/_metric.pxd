@@ -102,18 +102,19 @@ cdef inline unrolled add_term(Term term, const Metric* metric, Tile tile, int q,
     cdef Vector weight = splat((<real*>metric.weights)[column])
     if term == SQUARE:
         total[0] = fused_multiply_add(gap, gap, total[0])
-    elif term == ABSOLUTE:
-        total[0] = total[0] + absolute(gap)
     elif term == MAXIMUM:
         total[0] = maximum(total[0], absolute(gap))
     elif term == WEIGHTED_ABSOLUTE:
-        total[0] = add_whole_power(total[0], absolute(gap), 1, weight)
+        total[0] = fused_multiply_add(weight, absolute(gap), total[0])
     elif term == WEIGHTED_SQUARE:
-        total[0] = add_whole_power(total[0], gap, 2, weight)
+        total[0] = fused_multiply_add(weight * gap, gap, total[0])
     elif term == WEIGHTED_CUBE:
-        total[0] = add_whole_power(total[0], absolute(gap), 3, weight)
+        total[0] = fused_multiply_add(weight * gap * gap, absolute(gap), total[0])
     elif term == CAPPED_ABSOLUTE:
-        total[0] = add_whole_power(total[0], minimum(absolute(gap), splat(1)), 1, weight)
+        total[0] = fused_multiply_add(weight, minimum(absolute(gap), splat(1)), total[0])
+    elif term == MISMATCH and tile.target == POINTS:
+        total[0] = add_where(unequal(row_cell(tile, v, column), query_cell(tile, q, column)),
+                             total[0], weight)
     elif term == MISMATCH:
         total[0] = add_where(unequal(gap, splat(0)), total[0], weight)
     elif term == KNOWN_WEIGHT:
@@ -137,6 +138,7 @@ cdef inline unrolled add_own_term(const Metric* metric, Tile tile, Py_ssize_t co
                                   Vector* totals) noexcept nogil:
     """Branch once for a column, to a loop that is compiled for its term."""
     cdef Term term = metric.terms[column]
+    cdef Vector spilled[MOST_KEYS]
     cdef real cells = 0
     cdef int q
     if metric.gaps != NO_GAPS and term != NOTHING:
@@ -159,7 +161,17 @@ cdef inline unrolled add_own_term(const Metric* metric, Tile tile, Py_ssize_t co
     elif term == CAPPED_ABSOLUTE:
         add_column(CAPPED_ABSOLUTE, metric, tile, column, totals)
     elif term == ANY_CELL:
-        add_column(ANY_CELL, metric, tile, column, totals)
+        # These loops do not unroll, which would pin `totals` in memory for the others too.
+        copy(tile, totals, spilled)
+        add_column(ANY_CELL, metric, tile, column, spilled)
+        copy(tile, spilled, totals)
+
+
+cdef inline unrolled copy(Tile tile, const Vector* source, Vector* target) noexcept nogil:
+    cdef int q, v
+    for q in range(tile.n_queries):
+        for v in range(tile.n_vectors):
+            target[q * tile.n_vectors + v] = source[q * tile.n_vectors + v]
 
 
 cdef inline unrolled clear(Tile tile, Vector* totals) noexcept nogil:
@@ -185,14 +197,13 @@ cdef inline unrolled measure(formula_t* tag, const Metric* metric, Tile tile,
             if formula_t is Squares:
                 add_column(SQUARE, metric, tile, column, totals)
             elif formula_t is Absolutes:
-                add_column(ABSOLUTE, metric, tile, column, totals)
+                # Multiplying by a weight of 1 is faster than adding: it uses idle units.
+                add_column(WEIGHTED_ABSOLUTE, metric, tile, column, totals)
             elif formula_t is Maxima:
                 add_column(MAXIMUM, metric, tile, column, totals)
             else:
                 add_own_term(metric, tile, column, totals)
-    for q in range(tile.n_queries):
-        for v in range(tile.n_vectors):
-            keys[q * tile.n_vectors + v] = totals[q * tile.n_vectors + v]
+    copy(tile, totals, keys)
     if formula_t is ByColumn:
         if metric.ending == MEAN:
             average(metric, tile, keys)

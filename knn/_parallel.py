@@ -101,11 +101,12 @@ class _Job:
         fair_share = math.ceil(self._count / self.threads)
         least = min(self._batch, fair_share, 3 * duration / cost)
         least = max(least, min(INLINE_TIME / cost, fair_share), 1)
+        unit = math.ceil(fair_share / math.ceil(fair_share / least))  # Shares are whole units.
         with self._lock:
             start = self._next
             left = self._count - start
-            size = max(least, min(duration / cost, left / (2 * self.threads - 1)))
-            self._next = start + min(left, math.ceil(size))
+            units = int(min(duration / cost, left / (2 * self.threads - 1)) / unit)
+            self._next = start + min(left, max(units, 1) * unit)
             return range(start, self._next)
 
 

@@ -114,18 +114,18 @@ def _root(VI: Any, rows: Floats) -> Floats:
     if matrix.shape != (d, d):
         raise ValueError(f"VI must have shape ({d}, {d}), not {matrix.shape}.")
     check_finite(matrix, "VI")
-    # Dividing out the diagonal makes the test for definiteness blind to the columns' units.
-    scales = np.sqrt(np.abs(matrix.diagonal()), dtype=FLOAT64)
-    divisors = np.where(scales > 0, scales, 1)
-    balanced = matrix / divisors / divisors[:, None]
-    values, vectors = np.linalg.eigh((balanced + balanced.T) / 2)
-    rounding = np.sqrt(np.finfo(matrix.dtype).eps) * values[-1]
-    if values[0] < -rounding or values[-1] <= 0:
-        raise ValueError(
-            "VI must be positive semi-definite and not zero, like an inverse covariance."
-        )
-    kept = values > d * _EPSILON * values[-1]
-    return scales[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+    epsilon = float(np.finfo(matrix.dtype).eps)
+    diagonal = np.sqrt(np.abs(matrix.diagonal()), dtype=FLOAT64)
+    # Dividing out the diagonal keeps columns of any unit. But where a pseudo-inverse has only
+    # rounding on its diagonal, that would magnify it, so the matrix also gets a try as it is.
+    for scales, rounding in ((diagonal, epsilon**0.5), (np.ones(d), 8 * d * epsilon)):
+        divisors = np.where(scales > 0, scales, 1)
+        balanced = matrix / divisors / divisors[:, None]
+        values, vectors = np.linalg.eigh((balanced + balanced.T) / 2)
+        if values[-1] > 0 and values[0] >= -rounding * values[-1]:
+            kept = values > d * _EPSILON * values[-1]
+            return scales[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+    raise ValueError("VI must be positive semi-definite and not zero, like an inverse covariance.")
 
 
 def _inverse_root_covariance(rows: Floats, moments: Moments, n_jobs: int | None) -> Floats:

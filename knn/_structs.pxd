@@ -31,7 +31,6 @@ cdef enum Formula:
 cdef enum Term:
     NOTHING
     SQUARE
-    ABSOLUTE
     MAXIMUM
     WEIGHTED_ABSOLUTE
     WEIGHTED_SQUARE

@@ -24,6 +24,7 @@ cdef enum:
     STRIP = 32  # rows of a leaf that are measured at once
     LOAD_ROWS = 1024  # rows in one task of the first stage
     SCRATCH_GAP = 64
+    MOST_EVEN_COLUMNS = 4  # Up to here the data is likely coordinates, best split by their range.
     RUNS = 32
     RUN_ROWS = 128
 
@@ -224,18 +225,40 @@ cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
     cdef const Tree* tree = <Tree*>index.store
     cdef const real* values
     cdef Py_ssize_t column, run, widest = 0, runs = RUNS if count > 4 * RUNS * RUN_ROWS else 1
+    cdef Py_ssize_t step = count // (2 * RUNS), half = count // 2
     cdef real low, high, least, greatest, width, most = 0
     for column in range(index.d):
-        least, greatest = INFINITE, -INFINITE
+        least, greatest, width = INFINITE, -INFINITE, 0
         for run in range(runs):
-            values = tree.columns + column * tree.stride + start + run * (count // RUNS)
-            bounds(values, values, count if runs == 1 else RUN_ROWS, &low, &high)
-            least, greatest = min(least, low), max(greatest, high)
-        width = min(greatest - least, 1 if index.metric.kinds[column] & NOMINAL else INFINITE)
+            values = tree.columns + column * tree.stride + start
+            if index.d > MOST_EVEN_COLUMNS or index.metric.tabular:
+                width += spread(values + run * step, half, half if runs == 1 else RUN_ROWS,
+                                index.metric.kinds[column] & NOMINAL)
+            else:
+                bounds(values + 2 * run * step, values + 2 * run * step,
+                       count if runs == 1 else RUN_ROWS, &low, &high)
+                least, greatest = min(least, low), max(greatest, high)
+                width = greatest - least
         width *= (<real*>index.metric.stretches)[column]
         widest = column if width > most else widest
         most = max(width, most)
     return widest
+
+
+cdef inline real spread(const real* values, Py_ssize_t offset, Py_ssize_t count,
+                        bint nominal) noexcept nogil:
+    """The summed differences between rows `offset` apart.
+
+    The range would be fooled by a column that is mostly one value: split at its median, it stays
+    as wide as it was.
+    """
+    cdef Vector size, total = splat(0)
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by LANES:
+        size = absolute(load_up_to(values + i, count - i, 0)
+                        - load_up_to(values + offset + i, count - i, 0))
+        total = total + minimum(size, splat(1 if nominal else INFINITE))
+    return lane_sum(total)
 
 
 cdef inline void choose_sides(const real* values, Py_ssize_t count, Py_ssize_t left, real median,

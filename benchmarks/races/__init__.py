@@ -1,5 +1,6 @@
 """Every case, by name. A kind of race is a module with a list of CASES, named below."""
 
-from benchmarks.races import brute, prediction, tree
+from benchmarks.races import brute, matrices, metrics, prediction, tables, tree
 
-CASES = {case.name: case for module in (tree, brute, prediction) for case in module.CASES}
+_MODULES = (tree, brute, metrics, matrices, prediction, tables)
+CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -30,7 +30,7 @@ def _scikit(neighbors: ModuleType, problem: Problem) -> Query:
     return lambda: model.kneighbors(problem.Q, problem.options["k"])
 
 
-def _contestants(metric: str, precision: str) -> list[Contestant]:
+def contestants(metric: str, precision: str) -> list[Contestant]:
     settings = [{}, {"block": 8192}, {"blas": False}] if metric == "euclidean" else [{}]
     faiss = Contestant("faiss", "faiss", _faiss, indices_at(1), settings)
     return [
@@ -55,7 +55,7 @@ def _case(
     return Case(
         f"brute/{name}-{d}d-{precision}",
         problem(source, n, m, d, precision, k=k, metric=metric),
-        _contestants(metric, precision),
+        contestants(metric, precision),
         reference.nearest,
         {"total": 1 if environment.held_to_avx2() else target},
     )
