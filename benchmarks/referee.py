@@ -15,7 +15,7 @@ from benchmarks.worker import RetiredError, Worker
 _QUALIFYING = 1.8  # A pilot within this factor of the best earns a full round.
 _CONTENDING = 1.2  # Any setting within this factor of the best runs in every round.
 _CHEAP = 0.06  # Seconds. So short a pilot is too noisy to choose among a peer's settings.
-_ROUNDS = (2, 12)  # The least and the most; between them, _BUDGET decides.
+_ROUNDS = (3, 12)  # The least and the most; between them, _BUDGET decides.
 _BUDGET = 1.0  # Seconds for a case's full rounds.
 _LIMIT = 30.0  # Seconds for a call, while no peer has set the pace.
 
@@ -72,7 +72,8 @@ class Referee:
             for entry in ours:
                 self._run(entry, 1, [])
             for entry in peers:
-                untried = done == 0 and entry in qualified
+                # A short call may stall for one round, so a quick peer gets every round.
+                untried = (done == 0 and entry in qualified) or entry.expected("total") < _CHEAP / 2
                 if untried or _is_close(entry, peers, _CONTENDING, "query", "total"):
                     self._run(entry, 1, peers)
                 elif _is_close(entry, peers, _CONTENDING, "build"):

@@ -12,7 +12,7 @@ import numpy as np
 from knn._cells import BOOLEAN, EMPTY, NUMBER, Cells, as_frame, naming_columns
 from knn._columns import IGNORED, NUMERIC, Column, check_declaration, fit_column
 from knn._spelling import key_of
-from knn._validation import Floats, RowError, as_array, as_matrix, check_shape
+from knn._validation import Floats, RowError, as_array, as_matrix, check_finite, check_shape
 
 
 class Features(NamedTuple):
@@ -128,6 +128,8 @@ class Features(NamedTuple):
         frame = as_frame(X, name)
         if frame is None and self.columns is None:
             rows = as_matrix(X, name, dtype, allow_empty=True)
+            if rows.shape[1] != self.width and not gaps:
+                check_finite(rows, name)  # scikit-learn's checks expect this error first.
             self._check_width(rows.shape[1], name)
             return rows
         table = _as_table(X, name) if frame is None else frame

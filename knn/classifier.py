@@ -129,8 +129,9 @@ class KNeighborsClassifier(NeighborPredictor):
         """The accuracy of `predict(X)`. With `X=None`, the leave-one-out accuracy."""
         predicted = self.predict(X)
         truth = as_labels(y, len(predicted))
-        if truth.ndim == 1:
-            truth = self._outputs[0].respelled(truth)
+        if truth.size == predicted.size > 0:
+            columns = truth.reshape(len(truth), -1).T
+            truth = np.column_stack(list(map(Labels.respelled, self._outputs, columns)))
         return accuracy(truth, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
