@@ -14,7 +14,12 @@ INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 
-KERNELS = {"_distances": (32, 64), "_kdtree": (32, 64), "_maps": (64,)}  # and their bits
+KERNELS = {
+    "_distances": (32, 64),
+    "_kdtree": (32, 64),
+    "_maps": (64,),
+    "_pairs": (32,),
+}  # and their bits
 PLAIN_MODULES = ["_core", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.

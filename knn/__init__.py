@@ -3,12 +3,17 @@
 from knn._config import __version__, show_config
 from knn.classifier import KNeighborsClassifier
 from knn.indexes import BruteForce, Index, KDTree, build_index
+from knn.metric_learning import LMNN, NCA
 from knn.metrics import paired_distances, pairwise_distances, pairwise_similarities
 from knn.neighbors import NearestNeighbors
 from knn.normalization import MinMaxScaler, StandardScaler
 from knn.regressor import KNeighborsRegressor
+from knn.selection import select_k
+from knn.weighting import mutual_info
 
 __all__ = [
+    "LMNN",
+    "NCA",
     "BruteForce",
     "Index",
     "KDTree",
@@ -19,8 +24,10 @@ __all__ = [
     "StandardScaler",
     "__version__",
     "build_index",
+    "mutual_info",
     "paired_distances",
     "pairwise_distances",
     "pairwise_similarities",
+    "select_k",
     "show_config",
 ]

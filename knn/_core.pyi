@@ -40,6 +40,7 @@ class Core:
         distances: Floats | None = None,
         indices: Integers | None = None,
         own_rows: Integers | None = None,
+        groups: Integers | None = None,
         effort: Integers | None = None,
     ) -> None: ...
     def query_few(self, Q: object, k: object) -> tuple[Floats, Integers] | None: ...

@@ -153,13 +153,13 @@ cdef class Core:
 
     def search(self, queries, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, n_jobs, *,
                radii=None, counts=None, offsets=None, distances=None, indices=None, own_rows=None,
-               effort=None):
+               groups=None, effort=None):
         """Answer `count` queries from `first` into the arrays that `Search` describes."""
         cdef Search search = Search(
             address(queries), k, address(radii), radii is not None and radii.size > 1,
             <int64_t*>address(counts), <int64_t*>address(offsets), address(distances),
             <int64_t*>address(indices), <int64_t*>address(own_rows), first,
-            <int64_t*>address(effort))
+            <int64_t*>address(groups), <int64_t*>address(effort))
 
         def task(Py_ssize_t start, Py_ssize_t stop):
             cdef Py_ssize_t bad_query = -1

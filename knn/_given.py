@@ -34,9 +34,9 @@ class GivenDistances:
         return self._nearest(Q, 0, len(self if Q is None else Q), k)
 
     def _query_own(
-        self, start: int, stop: int, k: int, n_jobs: int | None
+        self, start: int, stop: int, k: int, n_jobs: int | None, groups: Integers | None = None
     ) -> tuple[Floats, Integers, Integers]:
-        return *self._nearest(None, start, stop, k), np.arange(start, stop)
+        return *self._nearest(None, start, stop, k, groups), np.arange(start, stop)
 
     def query_radius(
         self, Q: Floats | None, r: Any, n_jobs: int | None
@@ -54,11 +54,15 @@ class GivenDistances:
         distances, indices, counts = map(np.concatenate, zip(*parts, strict=True))
         return distances, indices, np.cumsum(counts)
 
-    def _nearest(self, Q: Floats | None, start: int, stop: int, k: int) -> tuple[Floats, Integers]:
+    def _nearest(
+        self, Q: Floats | None, start: int, stop: int, k: int, groups: Integers | None = None
+    ) -> tuple[Floats, Integers]:
         check_memory((stop - start) * k * 16, "The neighbours")
         distances = np.empty((stop - start, k), self.dtype)
         indices = np.empty((stop - start, k), np.int64)
         for places, block in self._blocks(Q, start, stop):
+            if groups is not None:
+                block[groups[start:][places, None] == groups] = np.inf
             worst = np.partition(block, k - 1)[:, k - 1 : k]
             queries, rows = np.nonzero(block <= worst)
             order = np.lexsort((block[queries, rows], queries))

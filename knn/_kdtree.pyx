@@ -332,7 +332,7 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         point = tree.columns + position
-        if (position > start and not search.radius_step
+        if (position > start and not search.radius_step and not search.groups
                 and same_point(point, point - 1, tree.stride, index.d)):
             repeat(best, index, search, position, row_of(rows[position]))
             continue

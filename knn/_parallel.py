@@ -14,6 +14,7 @@ from time import perf_counter_ns
 from typing import TYPE_CHECKING, TypeAlias
 
 from knn._machine import available_cores
+from knn._progress import Progress
 from knn._validation import check_count
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1)
             helpers.extend(_pool().submit(job.work) for _ in range(threads - 1))
         except RuntimeError:
             job.threads = len(helpers) + 1  # The pool takes no work at interpreter exit.
-        job.work()
+        with Progress(count, "Working") as progress:
+            job.work(progress.reach)
     finally:
         job.stop()
         for helper in helpers:
@@ -80,7 +82,7 @@ class _Job:
         self._next = 0
         self._lock = threading.Lock()
 
-    def work(self) -> None:
+    def work(self, report: Callable[[int], None] | None = None) -> None:
         cost, duration = self._cost, _FIRST_CHUNK_TIME
         while taken := self._take(cost, duration):
             began = perf_counter_ns()
@@ -92,6 +94,8 @@ class _Job:
             # Cheap items are no promise of more, so the estimate falls gradually.
             cost = max((perf_counter_ns() - began) / len(taken), cost / 4)
             duration = _CHUNK_TIME
+            if report:
+                report(taken.stop)
 
     def stop(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import inspect
 import sys
@@ -40,19 +41,31 @@ class Estimator:
     _features: Features
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, by name."""
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        """The constructor's arguments by name, and if `deep` a learner's as `metric__name`."""
+        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        for name, inner in list(params.items()):
+            if deep and isinstance(inner, Estimator):
+                params |= {f"{name}__{key}": value for key, value in inner.get_params().items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments."""
-        known = _defaults(type(self))
-        if unknown := params.keys() - known.keys():
+        own = {name: value for name, value in params.items() if name in _defaults(type(self))}
+        changed = copy.copy(self)
+        vars(changed).update(own)
+        if unknown := params.keys() - (known := changed.get_params()):
             raise ValueError(
                 f"Invalid parameter {min(unknown)!r} for {type(self).__name__}, "
                 f"which takes: {', '.join(known) or 'none'}."
             )
-        vars(self).update(params)
+        vars(self).update(own)
+        for path in params.keys() - own.keys():
+            name, _, key = path.partition("__")
+            getattr(self, name).set_params(**{key: params[path]})
         return self
+
+    def _unfitted(self) -> Self:
+        return type(self)(**self.get_params(deep=False))
 
     def __repr__(self) -> str:
         defaults = _defaults(type(self))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,14 +30,34 @@ def r_squared(truth: Floats, predicted: Floats, sample_weight: Any = None) -> fl
         category = sklearn_exception("UndefinedMetricWarning", UserWarning)
         warnings.warn("R² is undefined for one row.", category, stacklevel=3)
         return np.nan
-    unit = unit_for(np.abs(truth).max(axis=0))
-    with np.errstate(all="ignore"):
-        truth, predicted = truth * unit, predicted * unit
-        error = np.average((truth - predicted) ** 2, 0, weights)
-        # Measured from a row that counts, a constant column has a variance of exactly 0.
-        shifted = truth - truth[0 if weights is None else np.argmax(weights)]
-        variance = np.average((shifted - np.average(shifted, 0, weights)) ** 2, 0, weights)
-        return float(np.where(variance > 0, 1 - error / variance, error == 0).mean())
+    fit = Fit.of(truth, weights)
+    return float(fit.r_squared(np.average(fit.squared_errors(truth, predicted), 0, weights)))
+
+
+class Fit(NamedTuple):
+    """What R² needs of the true columns: their variance, in units where no square overflows."""
+
+    unit: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, truth: Floats, weights: Any = None) -> Fit:
+        unit = unit_for(np.abs(truth).max(axis=0))
+        with np.errstate(all="ignore"):
+            # Measured from a row that counts, a constant column has a variance of exactly 0.
+            shifted = truth * unit - truth[0 if weights is None else np.argmax(weights)] * unit
+            return cls(
+                unit, np.average((shifted - np.average(shifted, 0, weights)) ** 2, 0, weights)
+            )
+
+    def squared_errors(self, truth: Floats, predicted: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return (truth * self.unit - predicted * self.unit) ** 2
+
+    def r_squared(self, errors: Floats) -> Any:
+        """From mean squared errors, whose last axis is the columns."""
+        with np.errstate(all="ignore"):
+            return np.where(self.variance > 0, 1 - errors / self.variance, errors == 0).mean(-1)
 
 
 def _aligned(truth: Array, predicted: Array, sample_weight: Any) -> tuple[Array, Array, Any]:

@@ -159,7 +159,7 @@ cdef inline void keep_passing(const Index* index, Sieve* sieve, const Words* sco
         passing &= passing - 1
         sieve.keys[count] = <real>(sieve.norm - 2.0 * (<int32_t*>scores)[i])
         sieve.rows[count] = tag_of(first_row + i)
-        count += tag_of(first_row + i) != sieve.best.own_row
+        count += not is_left_out(sieve.best, tag_of(first_row + i))
     sieve.best.effort += (count - sieve.count) * KEEP_COST // (index.d + 2)
     sieve.count = count
     if count >= sieve.crowd:

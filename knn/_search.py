@@ -11,12 +11,14 @@ from knn._columns import NUMERIC
 from knn._features import Features
 from knn._gaps import SplitSearch, with_gaps
 from knn._given import GivenDistances
-from knn._measure import TABULAR, canonical
+from knn._measure import TABULAR, Measure, canonical
 from knn._parallel import thread_count
 from knn._protocol import Estimator, check_choice
 from knn._space import Space
 from knn._validation import Floats, Integers, RowError, check_count
 from knn.indexes import Index, index_rows
+from knn.metric_learning import MetricLearner
+from knn.weighting import information_weights
 
 Result = TypeVar("Result")
 
@@ -52,6 +54,7 @@ class NeighborSearch(Estimator):
     columns: Mapping[Any, Any] | None
     missing: str
 
+    _count_words: ClassVar[tuple[str, ...]] = ("all",)
     _scales_frames: ClassVar[bool]  # Whether scale="auto" standardises a frame of numbers.
 
     @property
@@ -94,34 +97,50 @@ class NeighborSearch(Estimator):
         return tags
 
     def _metric_name(self) -> Any:
+        if isinstance(self.metric, MetricLearner):
+            return "learned"
         return "callable" if callable(self.metric) else self.metric
 
     def _fit_space(self, X: Any) -> tuple[Space, Floats]:
-        _check_n_neighbors(self.n_neighbors)
+        self._checked_count(self.n_neighbors)
         check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "brute", "ball_tree"))
         thread_count(self.n_jobs)
         metric = self._metric_name()
-        if metric not in _GIVEN:
+        if metric is self.metric and metric != "precomputed":
             metric = canonical(metric)
         options = self.scale, self.columns, self.missing, type(self).__name__, self.n_jobs
         return Space.fit(X, metric, *options, self._scales_frames)
 
-    def _fit_index(self, space: Space, rows: Floats) -> None:
-        """Index `rows` and keep them. This is the last step of a fit that can fail."""
-        self._index: Any = self._build_index(space, rows)
+    def _fit_index(self, space: Space, rows: Floats, y: Any, classes: bool = True) -> None:
+        """Index `rows` and keep them. `y` is for the kept rows, and serves what is learned."""
+        params, weights, learner = self._metric_params(space), None, None
+        if self.feature_weights is not None:
+            params["w"] = weights = self._column_weights(space, rows, y, classes)
+        if space.metric == "learned":
+            if not classes:
+                raise ValueError(f"{self.metric!r} learns from classes, and y holds numbers.")
+            learner = self.metric._unfitted()
+            learner.set_params(n_jobs=learner.n_jobs or self.n_jobs).fit(rows, y)
+        self._index: Any = self._build_index(space, rows, params, learner)
         self._gappy_index: Index | None = None
         self._space, self._features = space, space.features
         self.scale_, self.n_samples_fit_ = space.scale, space.n_rows
+        self.feature_weights_, self.metric_ = weights, learner or self.metric
 
-    def _build_index(self, space: Space, rows: Floats) -> Index | GivenDistances:
-        params = self._metric_params(space)
-        if space.metric not in _GIVEN:
-            encoded = Features(rows.shape[1], None, type(self).__name__)
+    def _build_index(
+        self, space: Space, rows: Floats, params: dict[str, Any], learner: MetricLearner | None
+    ) -> Index | GivenDistances:
+        if space.metric in _GIVEN:
+            if self.algorithm == "kd_tree":
+                raise ValueError(f"A k-d tree cannot search by a {space.metric} metric.")
+            return GivenDistances(rows, self.metric if callable(self.metric) else None, params)
+        if learner is None:
             measure, mapped = space.measure(params, rows, self.n_jobs)
-            return index_rows(self.algorithm, encoded, measure, mapped, self.leaf_size, self.n_jobs)
-        if self.algorithm == "kd_tree":
-            raise ValueError(f"A k-d tree cannot search by a {space.metric} metric. Use 'brute'.")
-        return GivenDistances(rows, self.metric if callable(self.metric) else None, params)
+        else:
+            measure = Measure("mahalanobis", row_map=learner._projection)
+            mapped = measure.mapped(rows, "X", self.n_jobs)
+        encoded = Features(rows.shape[1], None, type(self).__name__)
+        return index_rows(self.algorithm, encoded, measure, mapped, self.leaf_size, self.n_jobs)
 
     def _metric_params(self, space: Space) -> dict[str, Any]:
         if not (self.metric_params is None or isinstance(self.metric_params, Mapping)):
@@ -129,13 +148,20 @@ class NeighborSearch(Estimator):
         params = dict(self.metric_params or {})
         if space.metric == "minkowski":
             params.setdefault("p", self.p)
-        if self.feature_weights is None:
-            return params
+        if params and space.metric in ("learned", "precomputed"):
+            raise ValueError(f"metric_params do not apply to a {space.metric} metric.")
+        return params
+
+    def _column_weights(self, space: Space, rows: Floats, y: Any, classes: bool) -> Floats:
+        weights = self.feature_weights
         if space.metric not in TABULAR:
             raise ValueError(f"feature_weights do not apply to a {space.metric} metric.")
-        if params.get("w") is not None:
+        if (self.metric_params or {}).get("w") is not None:
             raise ValueError("Pass weights as feature_weights or in metric_params, not both.")
-        return params | {"w": space.weights(self.feature_weights, "feature_weights")}
+        if isinstance(weights, str):
+            check_choice(weights, "feature_weights", ("mutual_info", None), "an array or a dict")
+            weights = information_weights(space.features, rows, y, classes, self.n_jobs)
+        return space.weights(weights, "feature_weights")
 
     def _queries(self, X: Any) -> tuple[Any, Floats | None]:
         """The index that can answer `X`, and the rows to ask it."""
@@ -153,24 +179,25 @@ class NeighborSearch(Estimator):
 
     def _neighbor_count(self, n_neighbors: int | str | None, leave_self_out: bool) -> int:
         available = len(self._index) - leave_self_out
-        k = _check_n_neighbors(self.n_neighbors if n_neighbors is None else n_neighbors)
-        if k is None:
-            k = max(available, 1)
+        k = self._checked_count(self.n_neighbors if n_neighbors is None else n_neighbors)
+        if isinstance(k, str):
+            k = max(available, 1) if k == "all" else self._automatic_count()
         if k > available:
             rows = "other training row(s)" if leave_self_out else "training row(s)"
             raise ValueError(f"n_neighbors is {k}, but there are only {available} {rows}.")
         return k
+
+    def _checked_count(self, n_neighbors: Any) -> int | str:
+        if isinstance(n_neighbors, str):
+            check_choice(n_neighbors, "n_neighbors", self._count_words, "an integer")
+            return n_neighbors
+        return check_count(n_neighbors, "n_neighbors")
+
+    def _automatic_count(self) -> int:
+        raise NotImplementedError
 
     def _graph(self, distances: Floats, indices: Integers, offsets: Integers, mode: str) -> Any:
         from scipy.sparse import csr_matrix
 
         values = distances if mode == "distance" else np.ones(len(indices))
         return csr_matrix((values, indices, offsets), (len(offsets) - 1, self.n_samples_fit_))
-
-
-def _check_n_neighbors(n_neighbors: Any) -> int | None:
-    """The count, or None for "all"."""
-    if isinstance(n_neighbors, str):
-        check_choice(n_neighbors, "n_neighbors", ("all",), "an integer")
-        return None
-    return check_count(n_neighbors, "n_neighbors")

@@ -108,6 +108,7 @@ cdef struct Search:
     # If set, own rows are answered in the index's order from `first`, and listed here.
     int64_t* own_rows
     Py_ssize_t first
+    const int64_t* groups  # If set, by row: own rows leave out their whole group. For k nearest.
     int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
 
 

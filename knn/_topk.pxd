@@ -26,6 +26,7 @@ cdef struct Best:
     Py_ssize_t crowd  # the count at which to cut back
     real worst, worst_row  # Only what precedes this pair can be among the best.
     real own_row  # left out; 0 for none
+    const int64_t* groups  # or NULL
     bint counting
     bint shrinking  # whether `worst` falls as candidates come, so that their order matters
     Py_ssize_t place  # which of the search's results this is
@@ -88,7 +89,7 @@ cdef inline void begin(Best* best, const Index* index, const Search* search, For
             best.radius = radius
             best.radius_key = largest_key_within(&index.metric, ending, radius)
         best.worst = best.radius_key
-    best.ending = ending
+    best.ending, best.groups = ending, search.groups
     best.count = 0
     best.counting = search.counts != NULL
     best.k = search.k
@@ -140,6 +141,22 @@ cdef inline unsigned improving(const Best* best, Vector keys, Vector rows) noexc
     return bits(precedes(keys, rows, splat(best.worst), splat(best.worst_row)))
 
 
+cdef inline bint is_left_out(const Best* best, real row) noexcept nogil:
+    if best.groups:
+        return best.groups[row_of(row)] == best.groups[row_of(best.own_row)]
+    return row == best.own_row
+
+
+cdef inline unsigned outsiders(const Best* best, Vector rows, unsigned chosen) noexcept nogil:
+    cdef unsigned pending = chosen
+    cdef int i
+    while pending:
+        i = lowest_bit(pending)
+        pending &= pending - 1
+        chosen ^= <unsigned>is_left_out(best, lane(rows, i)) << i
+    return chosen
+
+
 cdef inline unrolled offer(Best* best, const Vector* keys, const Vector* rows, int n_vectors,
                            Py_ssize_t valid) noexcept nogil:
     """Consider the first `valid` lanes of these vectors."""
@@ -150,7 +167,7 @@ cdef inline unrolled offer(Best* best, const Vector* keys, const Vector* rows, i
         least = minimum(least, keys[v])
     if not bits(at_most(least, splat(best.worst))):
         return
-    if best.k == 1 and best.shrinking:
+    if best.k == 1 and best.shrinking and not best.groups:
         offer_nearest(best, keys, rows, n_vectors, valid)
         return
     cdef Best now = best[0]
@@ -158,6 +175,8 @@ cdef inline unrolled offer(Best* best, const Vector* keys, const Vector* rows, i
         chosen = improving(&now, keys[v], rows[v]) & ~bits(equal(rows[v], splat(now.own_row)))
         if valid < n_vectors * LANES:
             chosen &= first_lanes(valid - v * LANES)
+        if now.groups:
+            chosen = outsiders(best, rows[v], chosen)
         if not now.counting:
             append(now.keys, now.count, keys[v], chosen)
             append(now.rows, now.count, rows[v], chosen)

@@ -19,6 +19,7 @@ TIE_RULES = {"nearest": NEAREST, "first": FIRST, "random": RANDOM}
 
 cdef struct Poll:
     double* totals  # By class code, and all 0 between queries.
+    const double* class_weights
     int64_t* candidates  # The classes that have votes, by their nearest neighbour.
     Py_ssize_t size
 
@@ -30,16 +31,21 @@ cdef inline void cast_vote(Poll* poll, int64_t code, double weight) noexcept nog
     poll.totals[code] += weight
 
 
+cdef inline double support(const Poll* poll, int64_t code) noexcept nogil:
+    return poll.totals[code] * poll.class_weights[code]
+
+
 cdef inline int64_t elect(const Poll* poll, int rule, uint64_t draw) noexcept nogil:
-    """The class with the largest total, with `rule` deciding among equals."""
+    """The class with the most support, with `rule` deciding among equals."""
     cdef int64_t code, winner = poll.candidates[0]
+    cdef double most = support(poll, winner)
     cdef uint64_t tied = 1
     cdef Py_ssize_t i
     for i in range(1, poll.size):
         code = poll.candidates[i]
-        if poll.totals[code] > poll.totals[winner]:
-            winner, tied = code, 1
-        elif poll.totals[code] == poll.totals[winner]:
+        if support(poll, code) > most:
+            winner, most, tied = code, support(poll, code), 1
+        elif rule != NEAREST and support(poll, code) == most:
             tied += 1
             # Taking the n-th of the tied with chance 1/n leaves each equally likely.
             if rule == FIRST and code < winner or rule == RANDOM and mix(draw + tied) % tied == 0:
@@ -53,13 +59,13 @@ cdef inline void write_shares(const Poll* poll, int64_t winner, double* shares) 
     cdef int64_t code
     cdef Py_ssize_t i
     for i in range(poll.size):
-        total += poll.totals[poll.candidates[i]]
-    cdef double top = poll.totals[winner] / total
+        total += support(poll, poll.candidates[i])
+    cdef double top = support(poll, winner) / total
     shares[winner] = top
     for i in range(poll.size):
         code = poll.candidates[i]
         if code != winner:
-            shares[code] = poll.totals[code] / total
+            shares[code] = support(poll, code) / total
             if code < winner and shares[code] == top:
                 shares[winner] = nextafter(top, 2)
 
@@ -78,18 +84,21 @@ def tally(
     const double[::1] class_weights,
     int rule,
     const uint64_t[::1] draws,
-    int64_t[::1] winners,
+    const int64_t[::1] ks,
+    int64_t[:, ::1] winners,
     double[:, ::1] shares,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Fill rows `start:stop` of `winners`, and of the zeroed `shares` unless it is None.
+    """Fill rows `start:stop` of `winners` for each of the rising `ks`.
 
+    The zeroed `shares`, unless it is None, gets the last k's.
     `weights` is None for equal votes, and `draws` is None unless the rule is random.
     """
     cdef bint weighted = weights is not None, drawn = draws is not None, shared = shares is not None
-    cdef Py_ssize_t row, i, k = indices.shape[1]
+    cdef Py_ssize_t row, i, step
     cdef Poll poll
+    poll.class_weights = &class_weights[0]
     poll.totals = <double*>calloc(class_weights.shape[0], sizeof(double))
     poll.candidates = <int64_t*>calloc(class_weights.shape[0] + 1, sizeof(int64_t))
     try:
@@ -98,13 +107,12 @@ def tally(
         with nogil:
             for row in range(start, stop):
                 poll.size = 0
-                for i in range(k):
-                    cast_vote(&poll, codes[indices[row, i]], weights[row, i] if weighted else 1)
-                for i in range(poll.size):
-                    poll.totals[poll.candidates[i]] *= class_weights[poll.candidates[i]]
-                winners[row] = elect(&poll, rule, draws[row] if drawn else 0)
+                for step in range(ks.shape[0]):
+                    for i in range(ks[step - 1] if step else 0, ks[step]):
+                        cast_vote(&poll, codes[indices[row, i]], weights[row, i] if weighted else 1)
+                    winners[row, step] = elect(&poll, rule, draws[row] if drawn else 0)
                 if shared:
-                    write_shares(&poll, winners[row], &shares[row, 0])
+                    write_shares(&poll, winners[row, ks.shape[0] - 1], &shares[row, 0])
                 for i in range(poll.size):
                     poll.totals[poll.candidates[i]] = 0
     finally:
@@ -116,32 +124,34 @@ def average(
     const int64_t[:, :] indices,
     const double[:, :] weights,
     const double[:, ::1] targets,
-    double[:, ::1] means,
+    const int64_t[::1] ks,
+    double[:, :, ::1] means,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Fill rows `start:stop` of `means` with the weighted mean of the neighbours' targets."""
+    """Fill rows `start:stop` of `means` with the mean target at each of the rising `ks`."""
     cdef bint weighted = weights is not None
-    cdef Py_ssize_t row, column, i, k = indices.shape[1]
-    cdef double weight, total, mean
+    cdef Py_ssize_t row, column, i, step
+    cdef double weight, total, weighted_sum, mean
     with nogil:
         for row in range(start, stop):
             for column in range(targets.shape[1]):
-                total = mean = 0
-                for i in range(k):
-                    weight = weights[row, i] if weighted else 1
-                    total += weight
-                    mean += weight * targets[indices[row, i], column]
-                mean /= total
-                if not isfinite(mean):
-                    # The sum overflowed. Dividing first cannot, but rounds more.
-                    mean = 0
-                    for i in range(k):
+                total = weighted_sum = 0
+                for step in range(ks.shape[0]):
+                    for i in range(ks[step - 1] if step else 0, ks[step]):
                         weight = weights[row, i] if weighted else 1
-                        mean += weight / total * targets[indices[row, i], column]
+                        total += weight
+                        weighted_sum += weight * targets[indices[row, i], column]
+                    mean = weighted_sum / total
                     if not isfinite(mean):
-                        mean = nextafter(mean, 0)  # Rounded up past the largest number.
-                means[row, column] = mean
+                        # The sum overflowed. Dividing first cannot, but rounds more.
+                        mean = 0
+                        for i in range(ks[step]):
+                            weight = weights[row, i] if weighted else 1
+                            mean += weight / total * targets[indices[row, i], column]
+                        if not isfinite(mean):
+                            mean = nextafter(mean, 0)  # Rounded up past the largest number.
+                    means[row, step, column] = mean
 
 
 def invert(const floating[:, :] distances, double[:, ::1] weights):

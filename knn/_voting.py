@@ -59,7 +59,7 @@ class TieBreak:
     def __init__(self, rule: str, random_state: Any) -> None:
         check_choice(rule, "tie_break", tuple(_votes.TIE_RULES))
         self.rule = rule
-        self.seed = _seed(random_state) if rule == "random" else None
+        self.seed = seed_from(random_state) if rule == "random" else None
 
     def draw(self, get_queries: Callable[[], Floats]) -> Draws | None:
         """Each query's lot, from its values and not its place. Only "random" needs the queries."""
@@ -71,7 +71,7 @@ class TieBreak:
         return draws
 
 
-def _seed(random_state: Any) -> int:
+def seed_from(random_state: Any) -> int:
     if random_state is None:
         return int.from_bytes(os.urandom(8))
     if hasattr(random_state, "bytes"):  # A Generator or a RandomState.
@@ -85,23 +85,27 @@ def vote(
     labels: Labels,
     rule: str,
     draws: Draws | None,
+    ks: Integers,
     n_jobs: int | None,
     shares: Floats | None = None,
 ) -> Integers:
-    """The code of each row's winning class. Fills the zeroed `shares` with every class's share."""
+    """The code of each row's winning class, by its first k neighbours for each of `ks`.
+
+    Fills the zeroed `shares` with every class's share.
+    """
     count, k = indices.shape
-    winners = np.empty(count, np.int64)
-    ballots = indices, weights, labels.codes, labels.weights, _votes.TIE_RULES[rule], draws
+    winners = np.empty((count, len(ks)), np.int64)
+    ballots = indices, weights, labels.codes, labels.weights, _votes.TIE_RULES[rule], draws, ks
     run(functools.partial(_votes.tally, *ballots, winners, shares), count, k * _VOTE_COST, n_jobs)
     return winners
 
 
 def average(
-    indices: Integers, weights: Floats | None, targets: Floats, n_jobs: int | None
+    indices: Integers, weights: Floats | None, targets: Floats, ks: Integers, n_jobs: int | None
 ) -> Floats:
-    """The weighted mean of each row's neighbours, for every column of `targets`."""
+    """The weighted mean of each row's first k neighbours, by row, k and column of `targets`."""
     count, k = indices.shape
-    means = np.empty((count, targets.shape[1]))
-    task = functools.partial(_votes.average, indices, weights, targets, means)
+    means = np.empty((count, len(ks), targets.shape[1]))
+    task = functools.partial(_votes.average, indices, weights, targets, ks, means)
     run(task, count, k * targets.shape[1] * _VOTE_COST, n_jobs)
     return means

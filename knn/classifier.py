@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from knn._labels import Labels, as_labels, of_kept_rows
-from knn._predictor import NeighborPredictor
+from knn._predictor import Decide, NeighborPredictor, Places
 from knn._protocol import sklearn_exception
 from knn._scores import accuracy
 from knn._validation import Array, Floats, Integers
-from knn._voting import TieBreak, Weights, check_weights, vote
+from knn._voting import TieBreak, Weights, vote
 
 __all__ = ["KNeighborsClassifier"]
 
@@ -23,8 +23,8 @@ class KNeighborsClassifier(NeighborPredictor):
 
     Parameters
     ----------
-    n_neighbors : int or "all"
-        How many neighbours vote.
+    n_neighbors : int, "all" or "auto"
+        How many neighbours vote. "auto" chooses as `select_k` does, into `n_neighbors_`.
     weights : "uniform", "distance" or callable
         With "distance" a vote counts 1/d, and neighbours at distance 0 share the whole vote.
         A callable takes a 2-D array of distances and returns weights of the same shape.
@@ -93,9 +93,7 @@ class KNeighborsClassifier(NeighborPredictor):
         self.tie_break = tie_break
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Index the rows of `X`. `y` has a label for each, or several columns of labels."""
-        check_weights(self.weights)
+    def _fit(self, X: Any, y: Any) -> None:
         ties = TieBreak(self.tie_break, self.random_state)
         space, rows = self._fit_space(X)
         y = of_kept_rows(as_labels, y, space.n_rows, space.kept)
@@ -103,19 +101,18 @@ class KNeighborsClassifier(NeighborPredictor):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
                 sklearn_exception("DataConversionWarning", UserWarning),
-                stacklevel=2,
+                stacklevel=3,
             )
         outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
-        self._fit_index(space, rows)
+        self._fit_index(space, rows, y)
         self._outputs, self._ties = outputs, ties
         self.classes_ = _one_or_all([labels.classes for labels in outputs])
-        return self
 
     def predict(self, X: Any) -> Array:
         """Each row's class. With `X=None`, each training row's, from its other neighbours."""
         winners = self._vote(X, probabilities=False)
         if len(winners) == 1:
-            return self.classes_[winners[0]]
+            return self.classes_[winners[0][:, 0]]
         return np.column_stack(list(map(np.take, self.classes_, winners)))
 
     def predict_proba(self, X: Any) -> Any:
@@ -144,22 +141,37 @@ class KNeighborsClassifier(NeighborPredictor):
     def _vote(self, X: Any, probabilities: bool) -> list[Array]:
         """For each column of y, the winners' codes or every class's probability."""
         index, queries = self._queries(X)
-        outputs, rule = self._outputs, self._ties.rule
+        width = sum(len(labels.classes) if probabilities else 1 for labels in self._outputs)
+        return self._predict(index, queries, self._voter(queries, probabilities), width)
+
+    def _voter(self, queries: Floats | None, probabilities: bool) -> Decide:
         draws = self._ties.draw(lambda: self._index.data if queries is None else queries)
 
         def decide(
-            indices: Integers, weights: Floats | None, places: slice | Integers
+            indices: Integers, weights: Floats | None, places: Places, ks: Integers
         ) -> list[Array]:
             lots = None if draws is None else draws[places]
             results: list[Array] = []
-            for labels in outputs:
+            for labels in self._outputs:
                 shares = np.zeros((len(indices), len(labels.classes))) if probabilities else None
-                winners = vote(indices, weights, labels, rule, lots, self.n_jobs, shares)
+                winners = vote(
+                    indices, weights, labels, self._ties.rule, lots, ks, self.n_jobs, shares
+                )
                 results.append(winners if shares is None else shares)
             return results
 
-        width = sum(len(labels.classes) for labels in outputs) if probabilities else len(outputs)
-        return self._predict(index, queries, decide, width)
+        return decide
+
+    def _leave_out_scoring(self) -> tuple[Decide, Callable[[Floats], Floats]]:
+        voter = self._voter(None, probabilities=False)
+
+        def hits(
+            indices: Integers, weights: Floats | None, places: Places, ks: Integers
+        ) -> list[Array]:
+            outputs = zip(voter(indices, weights, places, ks), self._outputs, strict=True)
+            return [np.all([won == labels.codes[places, None] for won, labels in outputs], axis=0)]
+
+        return hits, lambda accuracies: accuracies
 
 
 def _one_or_all(arrays: list[Array]) -> Any:

@@ -144,15 +144,17 @@ class Index:
         return self._count(queries, shape, self._radii(r, "r", shape), n_jobs).reshape(shape)[()]
 
     def _query_own(
-        self, start: int, stop: int, k: int, n_jobs: int | None
+        self, start: int, stop: int, k: int, n_jobs: int | None, groups: Integers | None = None
     ) -> tuple[Floats, Integers, Integers]:
-        """`query(None, k)` for a slice of the rows in the index's order, and their numbers."""
+        """`query(None, k)` for a slice of the rows in the index's order, and their numbers.
+
+        With `groups`, each row leaves out all that have its code.
+        """
         count, k = min(stop, len(self)) - start, self._checked_k(k, own_rows=True)
         distances, indices = self._results((count, k))
         rows = np.empty(count, np.int64)
-        self._search(
-            None, start, count, k, n_jobs, distances=distances, indices=indices, own_rows=rows
-        )
+        arrays = {"distances": distances, "indices": indices, "own_rows": rows, "groups": groups}
+        self._search(None, start, count, k, n_jobs, **arrays)
         return distances, indices, rows
 
     def _effort(self, queries: Floats, k: int) -> float:

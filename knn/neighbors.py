@@ -9,6 +9,7 @@ import numpy as np
 
 from knn._search import NeighborSearch, check_mode, search
 from knn._validation import FLOAT64, Array, Floats, Integers, as_numbers
+from knn.weighting import read_target
 
 __all__ = ["NearestNeighbors"]
 
@@ -28,7 +29,8 @@ class NearestNeighbors(NeighborSearch):
         The most rows in a leaf of a tree. None suits it to the data.
     metric : str or callable
         "minkowski", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "mahalanobis", "cosine",
-        "haversine", "hamming", "gower", "precomputed", or a function of two rows.
+        "haversine", "hamming", "gower", "precomputed", a function of two rows, or an `NCA` or
+        `LMNN`, a copy of which is fitted into `metric_`.
     p : float
         The power of "minkowski", above 0. Other metrics ignore it.
     metric_params : dict or None
@@ -38,8 +40,9 @@ class NearestNeighbors(NeighborSearch):
     scale : "auto", "standard", "minmax" or None
         How columns are scaled. "auto" standardises numeric columns only beside other kinds, so
         that otherwise distances keep their unit.
-    feature_weights : array, dict or None
+    feature_weights : array, dict, "mutual_info" or None
         A weight on each column's term. A dict names some columns, and the rest have weight 1.
+        `feature_weights_` holds those in use.
     columns : dict or None
         Overrides kinds, by name or position: "numeric", "ordinal", "nominal", "exact" (nominal,
         keeping every spelling apart), "ignore", or a list of levels in order.
@@ -94,10 +97,16 @@ class NearestNeighbors(NeighborSearch):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the rows of `X`. `y` is ignored."""
+        """Index the rows of `X`. `y` is only for a learned metric or learned weights."""
         if self.radius is not None:
             _check_radius(self.radius)
-        self._fit_index(*self._fit_space(X))
+        space, rows = self._fit_space(X)
+        if space.metric == "learned":
+            self._fit_index(space, rows, *read_target(y, "classes", space))
+        elif isinstance(self.feature_weights, str):
+            self._fit_index(space, rows, *read_target(y, "auto", space))
+        else:
+            self._fit_index(space, rows, None)
         return self
 
     def radius_neighbors(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from knn._labels import as_targets, of_kept_rows
-from knn._predictor import NeighborPredictor
-from knn._scores import r_squared
-from knn._validation import Floats
-from knn._voting import Weights, average, check_weights
+from knn._predictor import Decide, NeighborPredictor, Places
+from knn._scores import Fit, r_squared
+from knn._validation import Array, Floats, Integers
+from knn._voting import Weights, average
 
 __all__ = ["KNeighborsRegressor"]
 
@@ -67,26 +67,11 @@ class KNeighborsRegressor(NeighborPredictor):
         self.columns = columns
         self.missing = missing
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Index the rows of `X`. `y` has a number for each, or several columns of numbers."""
-        check_weights(self.weights)
-        space, rows = self._fit_space(X)
-        targets = of_kept_rows(as_targets, y, space.n_rows, space.kept).copy()
-        self._fit_index(space, rows)
-        self._targets = targets
-        return self
-
     def predict(self, X: Any) -> Floats:
         """Each row's value. With `X=None`, each training row's, from its other neighbours."""
         index, queries = self._queries(X)
-        columns = self._targets.reshape(len(self._targets), -1)
-        (means,) = self._predict(
-            index,
-            queries,
-            lambda indices, weights, _: [average(indices, weights, columns, self.n_jobs)],
-            width=columns.shape[1],
-        )
-        return means.ravel() if self._targets.ndim == 1 else means
+        (means,) = self._predict(index, queries, self._average, self._targets[0].size)
+        return means[:, 0, 0] if self._targets.ndim == 1 else means[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of `predict(X)`, averaged over the columns of `y`. `X=None` is leave-one-out."""
@@ -99,3 +84,26 @@ class KNeighborsRegressor(NeighborPredictor):
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
+
+    def _fit(self, X: Any, y: Any) -> None:
+        space, rows = self._fit_space(X)
+        self._targets = of_kept_rows(as_targets, y, space.n_rows, space.kept).copy()
+        self._fit_index(space, rows, self._targets, classes=False)
+
+    def _average(
+        self, indices: Integers, weights: Floats | None, places: Places, ks: Integers
+    ) -> list[Array]:
+        columns = self._targets.reshape(len(self._targets), -1)
+        return [average(indices, weights, columns, ks, self.n_jobs)]
+
+    def _leave_out_scoring(self) -> tuple[Decide, Callable[[Floats], Floats]]:
+        truth = self._targets.reshape(len(self._targets), -1)
+        fit = Fit.of(truth)
+
+        def errors(
+            indices: Integers, weights: Floats | None, places: Places, ks: Integers
+        ) -> list[Array]:
+            (means,) = self._average(indices, weights, places, ks)
+            return [fit.squared_errors(truth[places, None], means)]
+
+        return errors, fit.r_squared

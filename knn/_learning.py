@@ -1,0 +1,195 @@
+"""The optimisation that NCA and LMNN share.
+
+Each round lists every row's neighbours under the current map, then takes L-BFGS steps on those
+pairs alone, so memory is linear in the rows. The first rounds learn only a scale for each column,
+which can silence noise before a full matrix could fit it. Held-out rows choose among the rounds.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from knn._core import build_of
+from knn._labels import Labels
+from knn._parallel import run
+from knn._progress import Progress
+from knn._validation import Floats, Integers
+from knn._voting import vote
+from knn.indexes import build_index
+
+_DIAGONAL_ROUNDS, _FULL_ROUNDS = 4, 6
+_STEPS = 20
+_PATIENCE = 2
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 5000
+_LEAST_ROWS = 10
+_JUDGING_KS = np.array([1, 3, 5, 9, 15])
+_PADDING = 16
+_PARTS = 8  # Each sums its own gradient, so the result does not depend on the threads.
+
+
+class Loss(NamedTuple):
+    """How many neighbours a row lists: LMNN's targets and impostors, or NCA's 0 and any."""
+
+    targets: int
+    others: int
+
+
+def learn(
+    rows: Floats, classes: Integers, loss: Loss, width: int, seed: int, n_jobs: int | None
+) -> Floats:
+    """A (width, columns) map for standardised float32 rows."""
+    order = np.random.default_rng(seed).permutation(len(rows))
+    held_out, kept = np.split(order, [min(int(_HELD_OUT_SHARE * len(rows)), _MOST_HELD_OUT)])
+    trainer = _Trainer(rows[kept], classes[kept], loss, n_jobs)
+    plain = trainer.reduced(np.eye(rows.shape[1]), width)
+    if len(rows) < _LEAST_ROWS or not classes.any():
+        return plain
+    judge = _Judge(trainer, rows[held_out], classes[held_out], plain)
+    with Progress(_DIAGONAL_ROUNDS + _FULL_ROUNDS + 1, "Learning the metric") as progress:
+        scales: Floats = np.eye(rows.shape[1])
+        for done in range(_DIAGONAL_ROUNDS):
+            scales = trainer.improve(scales, diagonal=True)
+            judge.consider(trainer.reduced(scales, width), diagonal=True)
+            progress.reach(done + 1)
+        matrix, stale = judge.best, 0
+        for done in range(_FULL_ROUNDS):
+            matrix = trainer.improve(matrix, diagonal=False)
+            stale = 0 if judge.consider(matrix, diagonal=False) else stale + 1
+            progress.reach(_DIAGONAL_ROUNDS + done + 1)
+            if stale == _PATIENCE:
+                break
+        if not judge.is_convinced():
+            return plain
+        if judge.best_is_diagonal:
+            return judge.best
+        return _Trainer(rows, classes, loss, n_jobs).improve(judge.best, diagonal=False)
+
+
+class _Trainer:
+    def __init__(self, rows: Floats, classes: Integers, loss: Loss, n_jobs: int | None) -> None:
+        self.rows, self.classes, self.loss, self.n_jobs = rows, classes, loss, n_jobs
+
+    def reduced(self, matrix: Floats, width: int) -> Floats:
+        """`matrix`, cut to the `width` directions of most spread, between classes above all."""
+        if width == len(matrix):
+            return matrix
+        points = _mapped(self.rows, matrix)
+        sizes = np.bincount(self.classes)[:, None]
+        sums = np.column_stack([np.bincount(self.classes, column) for column in points.T])
+        between = sums.T @ (sums / np.maximum(sizes, 1))
+        vectors = np.linalg.eigh(between + points.T @ points / len(matrix))[1]
+        return vectors[:, : -width - 1 : -1].T @ matrix
+
+    def improve(self, matrix: Floats, diagonal: bool) -> Floats:
+        """One round from `matrix`."""
+        from scipy.optimize import minimize
+
+        neighbors = self._neighbors(_mapped(self.rows, matrix))
+        objective = _Objective(self, neighbors, len(matrix), diagonal)
+        start = matrix.diagonal() if diagonal else matrix.ravel()
+        options = {"maxiter": _STEPS, "maxfun": 2 * _STEPS, "ftol": 1e-5}
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+        return np.diag(found) if diagonal else found.reshape(matrix.shape)
+
+    def _neighbors(self, points: Floats) -> Integers:
+        """Each row's targets, then others. The row itself fills the places that have none."""
+        n, (targets, others) = len(points), self.loss
+        index = build_index(points, n_jobs=self.n_jobs)
+        if not targets:
+            return index.query(None, min(others, n - 1), self.n_jobs)[1]
+        listed = np.repeat(np.arange(n)[:, None], targets + others, axis=1)
+        for members in self._by_class():
+            if k := min(targets, len(members) - 1):
+                own = build_index(points[members], n_jobs=self.n_jobs)
+                listed[members, :k] = members[own.query(None, k, self.n_jobs)[1]]
+        k = min(others, n - 1)
+        _, impostors, rows = index._query_own(0, n, k, self.n_jobs, self.classes)
+        listed[rows, targets : targets + k] = np.where(impostors < n, impostors, rows[:, None])
+        return listed
+
+    def _by_class(self) -> Iterator[Integers]:
+        order = np.argsort(self.classes, kind="stable")
+        ends = np.cumsum(np.bincount(self.classes))
+        return (order[a:b] for a, b in itertools.pairwise([0, *ends]) if b > a)
+
+
+class _Objective:
+    """The mean loss of a map, and its gradient."""
+
+    def __init__(self, trainer: _Trainer, neighbors: Integers, width: int, diagonal: bool) -> None:
+        self._trainer, self._neighbors = trainer, neighbors
+        self._width, self._diagonal = width, diagonal
+        n, padded = len(neighbors), width + -width % _PADDING
+        parts = min(_PARTS, n // 1000 + 1) if n < 20_000 else _PARTS
+        self._bounds = np.linspace(0, n, parts + parts % 2 + 1).astype(int).tolist()
+        self._points = np.zeros((n, padded), np.float32)
+        self._forces = np.empty((len(self._bounds) - 1, n, padded), np.float32)
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
+        rows, classes = self._trainer.rows, self._trainer.classes
+        points = self._points[:, : self._width]
+        if self._diagonal:
+            np.multiply(rows, parameters.astype(np.float32), out=points)
+        else:
+            points[:] = _mapped(rows, parameters.reshape(self._width, -1))
+        losses = np.zeros(len(self._forces))
+        accumulate = build_of("_pairs", 32).accumulate
+
+        def add_parts(start: int, stop: int) -> None:
+            for part in range(start, stop):
+                self._forces[part] = 0
+                losses[part] = accumulate(
+                    self._points,
+                    self._neighbors,
+                    classes,
+                    self._trainer.loss.targets,
+                    self._forces[part],
+                    *self._bounds[part : part + 2],
+                )
+
+        cost = self._neighbors.size * (8 + self._width / 4) / len(losses)
+        run(add_parts, len(losses), cost, self._trainer.n_jobs)
+        forces = self._forces.sum(axis=0)[:, : self._width]
+        gradient = np.einsum("ij,ij->j", forces, rows) if self._diagonal else forces.T @ rows
+        return losses.sum() / len(rows), gradient.ravel().astype(float) * (2 / len(rows))
+
+
+class _Judge:
+    """Keeps the map under which the held-out rows are classified best."""
+
+    def __init__(self, trainer: _Trainer, rows: Floats, classes: Integers, plain: Floats) -> None:
+        self._trainer, self._rows, self._classes = trainer, rows, classes
+        self.best, self.best_is_diagonal = plain, True
+        self._plain_marks = self._best_marks = self._marks(plain)
+
+    def consider(self, matrix: Floats, diagonal: bool) -> bool:
+        marks = self._marks(matrix)
+        # Once past the plain map, a tie goes to more learning: few held-out rows often tie.
+        better = marks.mean() > self._best_marks.mean()
+        if better or (marks.mean() == self._best_marks.mean() > self._plain_marks.mean()):
+            self.best, self.best_is_diagonal, self._best_marks = matrix, diagonal, marks
+        return bool(better)
+
+    def is_convinced(self) -> bool:
+        """Whether the gain over the plain map is more than its standard error."""
+        gains = self._best_marks - self._plain_marks
+        return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+
+    def _marks(self, matrix: Floats) -> Floats:
+        """For each held-out row, the share of a few values of k that classify it rightly."""
+        trainer = self._trainer
+        ks = _JUDGING_KS[len(trainer.rows) >= _JUDGING_KS]
+        index = build_index(_mapped(trainer.rows, matrix), n_jobs=trainer.n_jobs)
+        indices = index.query(_mapped(self._rows, matrix), int(ks[-1]), trainer.n_jobs)[1]
+        labels = Labels.encode(trainer.classes)
+        winners = vote(indices, None, labels, "nearest", None, ks, trainer.n_jobs)
+        return (labels.classes[winners] == self._classes[:, None]).mean(axis=1)
+
+
+def _mapped(rows: Floats, matrix: Floats) -> Floats:
+    return rows @ matrix.T.astype(np.float32)
