@@ -32,6 +32,11 @@ def split(name: str, rng: Generator) -> Split:
     return X[~held_out], X[held_out]
 
 
+def labelled(name: str) -> Split:
+    with np.load(SHARED / f"{name}.npz") as arrays:
+        return arrays["X_train"], arrays["y_train"]
+
+
 def table(name: str) -> Any:
     import pandas as pd
 

@@ -7,6 +7,7 @@ which can silence noise before a full matrix could fit it. Held-out rows choose 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -22,10 +23,11 @@ from knn._validation import Floats, Integers
 from knn._voting import vote
 from knn.indexes import build_index
 
-_DIAGONAL_ROUNDS, _FULL_ROUNDS = 4, 6
+_DIAGONAL_ROUNDS, _FULL_ROUNDS = 2, 6
 _STEPS = 20
 _PATIENCE = 2
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 5000
+_HELD_OUT_SHARE = 0.2
+_MOST_ROWS, _ROWS_A_CLASS = 20_000, 50  # More rows than both would add little but time.
 _LEAST_ROWS = 10
 _JUDGING_KS = np.array([1, 3, 5, 9, 15])
 _PADDING = 16
@@ -44,7 +46,8 @@ def learn(
 ) -> Floats:
     """A (width, columns) map for standardised float32 rows."""
     order = np.random.default_rng(seed).permutation(len(rows))
-    held_out, kept = np.split(order, [min(int(_HELD_OUT_SHARE * len(rows)), _MOST_HELD_OUT)])
+    order = order[: max(_MOST_ROWS, _ROWS_A_CLASS * int(classes.max()))]
+    held_out, kept = np.split(order, [int(_HELD_OUT_SHARE * len(order))])
     trainer = _Trainer(rows[kept], classes[kept], loss, n_jobs)
     plain = trainer.reduced(np.eye(rows.shape[1]), width)
     if len(rows) < _LEAST_ROWS or not classes.any():
@@ -67,18 +70,24 @@ def learn(
             return plain
         if judge.best_is_diagonal:
             return judge.best
-        return _Trainer(rows, classes, loss, n_jobs).improve(judge.best, diagonal=False)
+        return _Trainer(rows[order], classes[order], loss, n_jobs).improve(
+            judge.best, diagonal=False
+        )
 
 
 class _Trainer:
     def __init__(self, rows: Floats, classes: Integers, loss: Loss, n_jobs: int | None) -> None:
         self.rows, self.classes, self.loss, self.n_jobs = rows, classes, loss, n_jobs
 
+    def mapped(self, matrix: Floats, rows: Floats | None = None) -> Floats:
+        points = _product(self.rows if rows is None else rows, _padded(matrix.T), self.n_jobs)
+        return points[:, : len(matrix)]
+
     def reduced(self, matrix: Floats, width: int) -> Floats:
         """`matrix`, cut to the `width` directions of most spread, between classes above all."""
         if width == len(matrix):
             return matrix
-        points = _mapped(self.rows, matrix)
+        points = self.mapped(matrix)
         sizes = np.bincount(self.classes)[:, None]
         sums = np.column_stack([np.bincount(self.classes, column) for column in points.T])
         between = sums.T @ (sums / np.maximum(sizes, 1))
@@ -89,7 +98,7 @@ class _Trainer:
         """One round from `matrix`."""
         from scipy.optimize import minimize
 
-        neighbors = self._neighbors(_mapped(self.rows, matrix))
+        neighbors = self._neighbors(self.mapped(matrix))
         objective = _Objective(self, neighbors, len(matrix), diagonal)
         start = matrix.diagonal() if diagonal else matrix.ravel()
         options = {"maxiter": _STEPS, "maxfun": 2 * _STEPS, "ftol": 1e-5}
@@ -125,18 +134,17 @@ class _Objective:
         self._trainer, self._neighbors = trainer, neighbors
         self._width, self._diagonal = width, diagonal
         n, padded = len(neighbors), width + -width % _PADDING
-        parts = min(_PARTS, n // 1000 + 1) if n < 20_000 else _PARTS
-        self._bounds = np.linspace(0, n, parts + parts % 2 + 1).astype(int).tolist()
-        self._points = np.zeros((n, padded), np.float32)
+        self._bounds = np.linspace(0, n, min(_PARTS, 2 + n // 2000 * 2) + 1).astype(int).tolist()
+        self._padded_rows = _padded(trainer.rows)
         self._forces = np.empty((len(self._bounds) - 1, n, padded), np.float32)
 
     def __call__(self, parameters: Floats) -> tuple[float, Floats]:
-        rows, classes = self._trainer.rows, self._trainer.classes
-        points = self._points[:, : self._width]
+        rows, classes, n_jobs = self._trainer.rows, self._trainer.classes, self._trainer.n_jobs
+        points: Floats
         if self._diagonal:
-            np.multiply(rows, parameters.astype(np.float32), out=points)
+            points = self._padded_rows * _padded(parameters[None])
         else:
-            points[:] = _mapped(rows, parameters.reshape(self._width, -1))
+            points = _product(rows, _padded(parameters.reshape(self._width, -1).T), n_jobs)
         losses = np.zeros(len(self._forces))
         accumulate = build_of("_pairs", 32).accumulate
 
@@ -144,7 +152,7 @@ class _Objective:
             for part in range(start, stop):
                 self._forces[part] = 0
                 losses[part] = accumulate(
-                    self._points,
+                    points,
                     self._neighbors,
                     classes,
                     self._trainer.loss.targets,
@@ -153,9 +161,12 @@ class _Objective:
                 )
 
         cost = self._neighbors.size * (8 + self._width / 4) / len(losses)
-        run(add_parts, len(losses), cost, self._trainer.n_jobs)
+        run(add_parts, len(losses), cost, n_jobs)
         forces = self._forces.sum(axis=0)[:, : self._width]
-        gradient = np.einsum("ij,ij->j", forces, rows) if self._diagonal else forces.T @ rows
+        if self._diagonal:
+            gradient = np.einsum("ij,ij->j", forces, rows)
+        else:
+            gradient = _product(forces.T, self._padded_rows, n_jobs)[:, : rows.shape[1]]
         return losses.sum() / len(rows), gradient.ravel().astype(float) * (2 / len(rows))
 
 
@@ -176,20 +187,29 @@ class _Judge:
         return bool(better)
 
     def is_convinced(self) -> bool:
-        """Whether the gain over the plain map is more than its standard error."""
+        """Whether the gain over the plain map is more than two standard errors."""
         gains = self._best_marks - self._plain_marks
-        return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+        return bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
 
     def _marks(self, matrix: Floats) -> Floats:
         """For each held-out row, the share of a few values of k that classify it rightly."""
         trainer = self._trainer
         ks = _JUDGING_KS[len(trainer.rows) >= _JUDGING_KS]
-        index = build_index(_mapped(trainer.rows, matrix), n_jobs=trainer.n_jobs)
-        indices = index.query(_mapped(self._rows, matrix), int(ks[-1]), trainer.n_jobs)[1]
+        index = build_index(trainer.mapped(matrix), n_jobs=trainer.n_jobs)
+        indices = index.query(trainer.mapped(matrix, self._rows), int(ks[-1]), trainer.n_jobs)[1]
         labels = Labels.encode(trainer.classes)
         winners = vote(indices, None, labels, "nearest", None, ks, trainer.n_jobs)
         return (labels.classes[winners] == self._classes[:, None]).mean(axis=1)
 
 
-def _mapped(rows: Floats, matrix: Floats) -> Floats:
-    return rows @ matrix.T.astype(np.float32)
+def _padded(matrix: Floats) -> Floats:
+    padded = np.zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % _PADDING), np.float32)
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
+
+
+def _product(left: Floats, padded: Floats, n_jobs: int | None) -> Floats:
+    product = np.empty((len(left), padded.shape[1]), np.float32)
+    task = functools.partial(build_of("_pairs", 32).multiply, left, padded, product)
+    run(task, len(left), padded.size / 50, n_jobs, batch=8)
+    return product

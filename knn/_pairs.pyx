@@ -8,6 +8,8 @@ from knn._simd cimport *
 
 cdef enum:
     MOST_LISTED = 256
+    PRODUCT_ROWS = 8
+    PRODUCT_DEPTH = 256
 
 cdef double OUTLIER_FLOOR = 0.05  # of NCA's probability: a hopeless row must not steer the metric
 
@@ -104,3 +106,32 @@ cdef double margin_loss(Py_ssize_t row, const int64_t* listed, const real* squar
             slopes[target] += violated
             slopes[j] -= violated
     return loss
+
+
+def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] product,
+             Py_ssize_t start, Py_ssize_t stop):
+    """Rows `start:stop` of left @ right, which is a multiple of 16 wide.
+
+    BLAS would do, but between calls its threads spin on the cores that ours need.
+    """
+    cdef Vector sums[PRODUCT_ROWS]
+    cdef const float* rows[PRODUCT_ROWS]
+    cdef Py_ssize_t first, last, row, column, i, j, step = left.strides[1] // 4
+    with nogil:
+        for first from 0 <= first < left.shape[1] by PRODUCT_DEPTH:
+            last = min(first + PRODUCT_DEPTH, left.shape[1])
+            for row from start <= row < stop by PRODUCT_ROWS:
+                for i in range(PRODUCT_ROWS):
+                    rows[i] = &left[min(row + i, stop - 1), 0]
+                for column from 0 <= column < right.shape[1] by LANES:
+                    for i in range(PRODUCT_ROWS):
+                        sums[i] = splat(0)
+                    for j in range(first, last):
+                        for i in range(PRODUCT_ROWS):
+                            sums[i] = fused_multiply_add(splat(rows[i][j * step]),
+                                                         load(<real*>&right[j, column]), sums[i])
+                    for i in range(PRODUCT_ROWS):
+                        if row + i < stop:
+                            if first:
+                                sums[i] = sums[i] + load(<real*>&product[row + i, column])
+                            store(<real*>&product[row + i, column], sums[i])

@@ -126,7 +126,7 @@ class NCA(MetricLearner):
         self.n_jobs = n_jobs
 
     def _loss(self) -> Loss:
-        return Loss(targets=0, others=64)
+        return Loss(targets=0, others=40)
 
 
 class LMNN(MetricLearner):

@@ -1,0 +1,31 @@
+import io
+
+import numpy as np
+import pytest
+
+import knn
+
+X = np.random.default_rng(0).random((4000, 6))
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def shown(monkeypatch, stream, delay):
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setattr("knn._progress.DELAY", delay)
+    monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
+    knn.LMNN().fit(X, X[:, 0] > 0.5)
+    return stream.getvalue()
+
+
+def test_long_work_shows_one_bar_on_a_terminal(monkeypatch):
+    text = shown(monkeypatch, Terminal(), 0)
+    assert "Learning the metric" in text
+
+
+@pytest.mark.parametrize(("stream", "delay"), [(io.StringIO, 0), (Terminal, 1e9)])
+def test_short_work_and_logs_show_none(monkeypatch, stream, delay):
+    assert shown(monkeypatch, stream(), delay) == ""
