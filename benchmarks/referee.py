@@ -99,7 +99,7 @@ class Referee:
             entry.estimate = min(entry.estimate, query)
         else:
             entry.query = min(entry.query, query)
-            entry.exact &= self._judge(answers)
+            entry.exact &= bool(self._judge(answers))
 
     def _worker(self, name: str) -> Worker:
         if name not in self._workers or not self._workers[name].alive:
