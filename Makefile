@@ -23,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml knn._core knn._votes
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml knn._core knn._sorted knn._votes
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)

@@ -20,7 +20,7 @@ KERNELS = {
     "_maps": (64,),
     "_pairs": (32,),
 }  # and their bits
-PLAIN_MODULES = ["_core", "_votes"]
+PLAIN_MODULES = ["_core", "_sorted", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]

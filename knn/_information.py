@@ -14,6 +14,7 @@ import numpy as np
 
 from knn._labels import Labels
 from knn._scaling import unit_for
+from knn._sorted import count_nearer
 from knn._validation import Array, Floats
 from knn.indexes import KDTree
 
@@ -132,7 +133,6 @@ def _untied(x: Variable, y: Variable) -> tuple[list[Variable], float]:
 
 def _nearer(values: Floats, radii: Floats) -> Array:
     """For sorted values: how many are strictly within each one's radius, itself included."""
-    radii = np.maximum(radii - (np.abs(values) + radii) * 2**-51, 0)  # despite rounding
-    return np.searchsorted(values, values + radii, "right") - np.searchsorted(
-        values, values - radii
-    )
+    counts = np.empty(len(values), np.int64)
+    count_nearer(values, radii, counts)
+    return counts

@@ -1,0 +1,3 @@
+from knn._validation import Floats, Integers
+
+def count_nearer(values: Floats, radii: Floats, counts: Integers) -> None: ...
