@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h)
+COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h knn/include/*.h)
 KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_metrics.py
 
-.PHONY: demo test test-simd test-install lint race bench profile
+.PHONY: demo test test-simd test-install lint race race-c bench profile
 
 demo: .venv/.dev
 	$(BIN)/python examples/digits.py
@@ -16,17 +16,20 @@ test-simd: .venv/.dev
 		echo "KNN_SIMD=$$name"; KNN_SIMD=$$name $(BIN)/pytest -q $(KERNEL_TESTS); done
 
 test-install: .venv/.dev
-	bash tests/install.sh $(BIN)/python
+	bash tests/install.sh $(BIN)/python $(PYTHONS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd
+	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd examples/cython/*.pyx
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml knn._core knn._sorted knn._votes
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)
+
+race-c: .venv/.dev
+	$(BIN)/python -m benchmarks.native
 
 bench: .venv/.bench
 	$(BIN)/pytest benchmarks $(ARGS)

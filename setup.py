@@ -20,7 +20,7 @@ KERNELS = {
     "_maps": (64,),
     "_pairs": (32,),
 }  # and their bits
-PLAIN_MODULES = ["_core", "_sorted", "_votes"]
+PLAIN_MODULES = ["_capi", "_core", "_sorted", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
@@ -39,8 +39,8 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
     return Extension(
         name,
         [source],
-        include_dirs=["knn"],
-        depends=["setup.py", *glob("knn/*.h")],
+        include_dirs=["knn", "knn/include"],
+        depends=["setup.py", *glob("knn/**/*.h", recursive=True)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=FLAGS + flags,
         py_limited_api=True,

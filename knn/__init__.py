@@ -1,6 +1,6 @@
 """Exact k-nearest-neighbour search and prediction."""
 
-from knn._config import __version__, show_config
+from knn._config import __version__, get_include, show_config
 from knn.classifier import KNeighborsClassifier
 from knn.indexes import BruteForce, Index, KDTree, build_index
 from knn.metric_learning import LMNN, NCA
@@ -24,6 +24,7 @@ __all__ = [
     "StandardScaler",
     "__version__",
     "build_index",
+    "get_include",
     "mutual_info",
     "paired_distances",
     "pairwise_distances",

@@ -1,9 +1,16 @@
 """What this installation is and how it runs."""
 
+import os
+
 from knn import _core
 from knn._parallel import thread_count
 
 __version__ = "0.1.0"
+
+
+def get_include() -> str:
+    """The folder that holds knn.h, for building an extension on the C API."""
+    return os.path.join(os.path.dirname(__file__), "include")
 
 
 def show_config() -> None:

@@ -61,8 +61,10 @@ def build_of(str module, int bits=64):
     return builds[module, bits]
 
 
-cdef void* find_kernels(str module, str table, size_t itemsize) except NULL:
-    return PyCapsule_GetPointer(getattr(build_of(module, 8 * itemsize), table), NULL)
+cdef const Kernels* find_kernels(str kind, size_t itemsize) except NULL:
+    build = build_of("_kdtree" if kind == "tree" else "_distances", 8 * itemsize)
+    return <Kernels*>PyCapsule_GetPointer(
+        build.matrix_kernels if kind == "view" else build.kernels, NULL)
 
 
 cdef void* address(array) except? NULL:
@@ -88,21 +90,13 @@ cdef int check(Status status, Py_ssize_t query) except -1:
 cdef class Core:
     """A built index. `kind` is "tree", "brute", or "view", which borrows X to fill matrices."""
 
-    cdef Handle* handle
-    cdef object borrowed
-    cdef object direct_dtype  # of queries that the kernels can take as they are
-    cdef Py_ssize_t batch
-    cdef readonly object dtype
-
     def __cinit__(self, str kind, X, measure, Py_ssize_t leaf_size, n_jobs):
         cdef Recipe recipe
         recipe.n, recipe.d = X.shape
         if recipe.n > MOST_ROWS:
             raise ValueError(f"X has {recipe.n:,} rows, and an index holds {MOST_ROWS:,} at most.")
         recipe.itemsize = X.itemsize
-        recipe.kernels = <Kernels*>find_kernels(
-            "_kdtree" if kind == "tree" else "_distances",
-            "matrix_kernels" if kind == "view" else "kernels", recipe.itemsize)
+        recipe.kernels = find_kernels(kind, recipe.itemsize)
         recipe.p, recipe.weights = measure.p, <double*>address(measure.weights)
         recipe.kinds = <uint8_t*>address(measure.kinds)
         recipe.gaps, recipe.ending = GAPS[measure.gaps], ENDINGS[measure.ending]

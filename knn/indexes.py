@@ -53,11 +53,16 @@ class Index:
         leaf_size: int | None,
         n_jobs: int | None,
     ) -> None:
+        self._check_unbuilt()
         if self._kind == "tree" and measure.ending == "mean":
             raise ValueError(f"A k-d tree cannot search by {measure.name}. Use brute force.")
         self._features, self._measure, self._size = features, measure, len(mapped)
         self._leaf_size = leaf_size
         self._build(mapped, n_jobs)
+
+    def _check_unbuilt(self) -> None:
+        if hasattr(self, "_core"):  # Other threads, or C code, may be searching it.
+            raise TypeError("An index is immutable. Build a new one.")
 
     def _build(self, rows: Floats, n_jobs: int | None) -> None:
         leaf_size = min(self._leaf_size or 0, len(rows))
@@ -78,6 +83,7 @@ class Index:
         return self.__dict__ | {"_core": self._core.rows()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._check_unbuilt()
         self.__dict__.update(state)
         self._build(as_matrix(state["_core"], "X"), None)
 
