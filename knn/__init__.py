@@ -9,6 +9,7 @@ from knn.neighbors import NearestNeighbors
 from knn.normalization import MinMaxScaler, StandardScaler
 from knn.regressor import KNeighborsRegressor
 from knn.selection import select_k
+from knn.storage import load, save
 from knn.weighting import mutual_info
 
 __all__ = [
@@ -25,10 +26,12 @@ __all__ = [
     "__version__",
     "build_index",
     "get_include",
+    "load",
     "mutual_info",
     "paired_distances",
     "pairwise_distances",
     "pairwise_similarities",
+    "save",
     "select_k",
     "show_config",
 ]

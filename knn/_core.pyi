@@ -19,13 +19,21 @@ def build_of(module: str, bits: int = 64) -> Any: ...
 @disjoint_base
 class Core:
     def __new__(
-        cls, kind: str, X: Floats, measure: Measure, leaf_size: int, n_jobs: int | None
+        cls,
+        kind: str,
+        X: Floats,
+        measure: Measure,
+        leaf_size: int,
+        n_jobs: int | None,
+        arrangement: Any = None,
     ) -> Self: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def nbytes(self) -> int: ...
-    def rows(self) -> Floats: ...
+    @property
+    def leaf_size(self) -> int: ...
+    def rows(self, arrangement: Any = None) -> Floats: ...
     def search(
         self,
         queries: Floats | None,

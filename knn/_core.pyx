@@ -8,7 +8,7 @@ from cpython.buffer cimport (
     PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
 )
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -78,6 +78,11 @@ cdef void* address(array) except? NULL:
     return memory
 
 
+cdef Arrangement as_arrangement(arrays) except *:
+    order, columns, values = arrays or (None, None, None)
+    return Arrangement(<int32_t*>address(order), <int32_t*>address(columns), address(values))
+
+
 cdef int check(Status status, Py_ssize_t query) except -1:
     if status == NO_MEMORY:
         raise MemoryError("There is not enough memory for the search's working space.")
@@ -90,7 +95,7 @@ cdef int check(Status status, Py_ssize_t query) except -1:
 cdef class Core:
     """A built index. `kind` is "tree", "brute", or "view", which borrows X to fill matrices."""
 
-    def __cinit__(self, str kind, X, measure, Py_ssize_t leaf_size, n_jobs):
+    def __cinit__(self, str kind, X, measure, Py_ssize_t leaf_size, n_jobs, arrangement=None):
         cdef Recipe recipe
         recipe.n, recipe.d = X.shape
         if recipe.n > MOST_ROWS:
@@ -110,6 +115,7 @@ cdef class Core:
         self.handle = new_handle(&recipe)
         if not self.handle:
             raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
+        self.handle.index.given = as_arrangement(arrangement)
         self.build(X, n_jobs)
 
     def __dealloc__(self):
@@ -138,11 +144,17 @@ cdef class Core:
     def nbytes(self):
         return self.handle.size
 
-    def rows(self):
+    @property
+    def leaf_size(self):
+        return self.handle.index.leaf_size
+
+    def rows(self, arrangement=None):
+        """A copy. With the arrays of an `Arrangement` to fill, in the tree's order."""
+        cdef Arrangement wanted = as_arrangement(arrangement)
         X = empty((self.handle.index.n, self.handle.index.d), self.dtype)
         cdef void* target = address(X)
         with nogil:
-            self.handle.kernels.copy_rows(&self.handle.index, target)
+            self.handle.kernels.copy_rows(&self.handle.index, target, wanted)
         return X
 
     def search(self, queries, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, n_jobs, *,

@@ -42,6 +42,7 @@ cdef inline void lay_out_handle(Handle* handle, const Recipe* recipe, Arena* are
     handle.kernels, handle.itemsize = recipe.kernels, recipe.itemsize
     index.n, index.d = recipe.n, recipe.d
     index.leaf_size, index.build_threads = recipe.leaf_size, recipe.build_threads
+    index.given = Arrangement(NULL, NULL, NULL)
     index.metric.weights = carve(arena, recipe.d * recipe.itemsize)
     index.metric.stretches = carve(arena, recipe.d * recipe.itemsize)
     index.metric.terms = <Term*>carve(arena, recipe.d * sizeof(Term))

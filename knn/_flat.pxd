@@ -124,5 +124,5 @@ cdef inline void join_summaries(Index* index, real* summaries) noexcept nogil:
         flat.grid.residual = max(flat.grid.residual, summaries[part * size + 2 * padded])
 
 
-cdef inline void copy_rows(const Index* index, void* X) noexcept nogil:
+cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:
     memcpy(X, (<Flat*>index.store).rows, index.n * index.d * sizeof(real))

@@ -16,7 +16,7 @@ from knn._core import KINDS
 from knn._measure import Measure
 from knn._row_maps import Ranges
 from knn._scaling import unit_for
-from knn._validation import FLOAT64, Floats
+from knn._validation import FLOAT64, Array, Floats
 
 _MOST_VALUES = 1024  # For a p other than 1, 2 and infinity, more are grouped into this many.
 _BLOCK_CELLS = 1 << 18
@@ -84,10 +84,14 @@ class Fillers(NamedTuple):
         return wide
 
 
+def flag_gaps(kinds: Array | None, rows: Floats) -> Array:
+    flags = np.isnan(rows).any(axis=0) * np.uint8(KINDS["has_gaps"])
+    return np.asarray(flags if kinds is None else kinds | flags)
+
+
 def with_gaps(measure: Measure, mapped: Floats) -> tuple[Measure, Floats]:
     """The form of `measure` that takes missing cells, and its mapped training rows in that form."""
-    kinds = np.zeros(mapped.shape[1], np.uint8) if measure.kinds is None else measure.kinds
-    kinds = kinds | np.isnan(mapped).any(axis=0) * np.uint8(KINDS["has_gaps"])
+    kinds = flag_gaps(measure.kinds, mapped)
     if isinstance(ranges := measure.row_map, Ranges):
         return measure._replace(
             kinds=kinds, gaps="skip", row_map=ranges._replace(gaps=True)

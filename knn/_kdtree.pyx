@@ -368,14 +368,19 @@ cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
     return 40 + 15 * k + scanned * index.d * (1 if index.metric.formula == RESCALED else 0.1)
 
 
-cdef void copy_rows(const Index* index, void* X) noexcept nogil:
+cdef void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:
+    """In their first order, or if the arrangement is wanted, in the tree's."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef Py_ssize_t position, column
-    cdef real* row
+    cdef Py_ssize_t position, column, row, node
     for position in range(index.n):
-        row = <real*>X + row_of(tree.columns[index.d * tree.stride + position]) * index.d
+        row = row_of(tree.columns[index.d * tree.stride + position])
+        if wanted.order:
+            wanted.order[position], row = <int32_t>row, position
         for column in range(index.d):
-            row[column] = tree.columns[column * tree.stride + position]
+            (<real*>X)[row * index.d + column] = tree.columns[column * tree.stride + position]
+    for node in range(1, <Py_ssize_t>1 << tree.depth if wanted.order else 0):
+        wanted.cut_columns[node] = tree.splits[node].column
+        (<real*>wanted.cut_values)[node] = tree.splits[node].value
 
 
 cdef Kernels table = Kernels(lay_out, stage_of, build, search, search_cost, copy_rows)

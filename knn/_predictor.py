@@ -58,6 +58,19 @@ class NeighborPredictor(Supervised, NeighborSearch):
         """A `Decide` that marks each training row by k, and the scores from the mean marks."""
         raise NotImplementedError
 
+    def _labels_at(self, indices: Integers) -> tuple[Array, Any]:
+        """These training rows' values of y, and the factors on their votes."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def _explain_votes(self, X: Any, distances: Floats, indices: Integers) -> tuple[Any, Any, Any]:
+        labels, factors = self._labels_at(indices)
+        weights = weigh(distances, self.weights)
+        votes = factors * (np.ones(indices.shape) if weights is None else weights)
+        return labels, votes / votes.sum(axis=1, keepdims=True), self.predict(X)
+
     def _automatic_count(self) -> int:
         if self._chosen_k is None:
             self._chosen_k = self._choose_k().best_k if len(self._index) > 1 else 1

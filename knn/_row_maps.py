@@ -38,7 +38,7 @@ class Projection(NamedTuple):
 
     @property
     def matrix(self) -> Floats:
-        return np.hstack(list(self.panels))[:, : self.width]
+        return np.hstack(list(self.panels))[:, : self.width].copy()
 
     def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
         out = np.empty((len(rows), self.width), rows.dtype)

@@ -14,8 +14,10 @@ from knn._given import GivenDistances
 from knn._measure import TABULAR, Measure, canonical
 from knn._parallel import thread_count
 from knn._protocol import Estimator, check_choice
+from knn._shares import column_shares
 from knn._space import Space
-from knn._validation import Floats, Integers, RowError, check_count
+from knn._validation import Floats, Integers, RowError, check_count, check_memory
+from knn.explanation import Explanation
 from knn.indexes import Index, index_rows
 from knn.metric_learning import MetricLearner
 from knn.weighting import information_weights
@@ -88,6 +90,33 @@ class NeighborSearch(Estimator):
         offsets = np.arange(0, indices.size + 1, indices.shape[1])
         return self._graph(distances.ravel(), indices.ravel(), offsets, mode)
 
+    def explain(self, X: Any) -> Explanation:
+        """Each row's neighbours, their votes, and each column's share of the distance to them."""
+        if X is None:
+            raise TypeError("X must hold the rows to explain, not None.")
+        index, queries = self._queries(X)
+        k = self._neighbor_count(None, leave_self_out=False)
+        check_memory(32 * len(X) * k * self._features.width, "The explanation")
+        distances, indices = search(index.query, queries, k, n_jobs=self.n_jobs)
+        labels, weights, predictions = self._explain_votes(X, distances, indices)
+        shares = None if self._space.metric in _GIVEN else self._shares(index, queries, indices)
+        rows, columns = self._space.original(indices), list(self.columns_)
+        return Explanation(rows, distances, labels, weights, columns, shares, predictions)
+
+    def _explain_votes(self, X: Any, distances: Floats, indices: Integers) -> tuple[Any, Any, Any]:
+        """The neighbours' labels and votes, and the predictions."""
+        return None, None, None
+
+    def _shares(self, index: Any, queries: Any, indices: Integers) -> Floats:
+        index = index.gappy if isinstance(index, SplitSearch) else index
+        rows = self._unmapped_rows
+        if rows is None:
+            rows, queries = index.data, index._measure.mapped(queries, "X", self.n_jobs)
+        pairs = np.repeat(queries, indices.shape[1], axis=0), rows[indices.ravel()]
+        shares = np.zeros((indices.size, self._features.width))
+        shares[:, self._features.positions] = column_shares(index._measure, *pairs)
+        return shares.reshape(*indices.shape, self._features.width)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = (
@@ -121,11 +150,19 @@ class NeighborSearch(Estimator):
                 raise ValueError(f"{self.metric!r} learns from classes, and y holds numbers.")
             learner = self.metric._unfitted()
             learner.set_params(n_jobs=learner.n_jobs or self.n_jobs).fit(rows, y)
-        self._index: Any = self._build_index(space, rows, params, learner)
+        index = self._build_index(space, rows, params, learner)
+        # These maps mix the columns, so `explain` needs the rows from before.
+        unmapped = rows.copy() if space.metric in ("learned", "mahalanobis", "haversine") else None
+        self._keep(space, index, unmapped, weights, learner or self.metric)
+
+    def _keep(
+        self, space: Space, index: Any, unmapped: Floats | None, weights: Floats | None, metric: Any
+    ) -> None:
+        self._index, self._unmapped_rows = index, unmapped
         self._gappy_index: Index | None = None
         self._space, self._features = space, space.features
         self.scale_, self.n_samples_fit_ = space.scale, space.n_rows
-        self.feature_weights_, self.metric_ = weights, learner or self.metric
+        self.feature_weights_, self.metric_ = weights, metric
 
     def _build_index(
         self, space: Space, rows: Floats, params: dict[str, Any], learner: MetricLearner | None

@@ -123,7 +123,7 @@ class Space(NamedTuple):
     def check_no_empty_rows(self, name: str = "X") -> None:
         """For where the training rows are the queries."""
         if self.kept is not None:
-            raise empty_row_error(name, int(np.setdiff1d(np.arange(self.n_rows), self.kept)[0]))
+            raise empty_row_error(name, int((self.kept == np.arange(len(self.kept))).sum()))
 
     def _without_empty_rows(self, rows: Floats, name: str) -> tuple[Space, Floats]:
         if np.isfinite(rows).all():

@@ -1,6 +1,6 @@
 """What passes between the core and the kernels. Every `void*` points at the index's precision."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from posix.stdlib cimport posix_memalign
 
 
@@ -84,11 +84,19 @@ cdef struct Metric:
     double least_reach, most_reach
 
 
+cdef struct Arrangement:
+    # A tree's shape, which with its rows in that order is enough to build it without selecting.
+    int32_t* order  # row numbers; NULL for no arrangement
+    int32_t* cut_columns
+    void* cut_values
+
+
 cdef struct Index:
     Metric metric
     Py_ssize_t n, d
     Py_ssize_t leaf_size
     int build_threads
+    Arrangement given  # read only while building
     void* lows  # the bounding box
     void* highs
     void* store  # the kernel's own struct
@@ -130,7 +138,7 @@ cdef struct Kernels:
     Status (*search)(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
                      Py_ssize_t* bad_query) noexcept nogil
     double (*search_cost)(const Index* index, Py_ssize_t k) noexcept nogil
-    void (*copy_rows)(const Index* index, void* X) noexcept nogil
+    void (*copy_rows)(const Index* index, void* X, Arrangement wanted) noexcept nogil
 
 
 cdef enum Layout:

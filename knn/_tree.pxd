@@ -15,7 +15,7 @@ from knn._pack cimport pack
 from knn._select cimport append, select
 from knn._simd cimport *
 from knn._structs cimport *
-from knn._topk cimport tags_from
+from knn._topk cimport tag_of, tags_from
 
 
 cdef enum:
@@ -147,6 +147,8 @@ cdef inline bint load_rows(Index* index, const real* X, Py_ssize_t first,
                                 splat(INFINITE)))
     for i from 0 <= i < width by LANES:
         store(columns + index.d * tree.stride + i, tags_from(first + i))
+    for i in range(count if index.given.order else 0):
+        columns[index.d * tree.stride + i] = tag_of(index.given.order[first + i])
     return finite == ALL_LANES
 
 
@@ -206,7 +208,11 @@ cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch
     cdef Py_ssize_t column, start = slot_start(index, number << height)
     cdef Py_ssize_t count = slot_start(index, (number + 1) << height) - start
     cdef Py_ssize_t left = slot_start(index, (2 * number + 1) << (height - 1)) - start
-    cdef Split* chosen = &tree.splits[(<Py_ssize_t>1 << level) + number]
+    cdef Py_ssize_t node = (<Py_ssize_t>1 << level) + number
+    cdef Split* chosen = &tree.splits[node]
+    if index.given.order:
+        chosen[0] = Split((<real*>index.given.cut_values)[node], index.given.cut_columns[node])
+        return
     if left == 0 or left == count:
         chosen[0] = Split(INFINITE if left else -INFINITE, 0)
         return

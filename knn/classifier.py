@@ -105,6 +105,9 @@ class KNeighborsClassifier(NeighborPredictor):
             )
         outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
         self._fit_index(space, rows, y)
+        self._keep_labels(outputs, ties)
+
+    def _keep_labels(self, outputs: list[Labels], ties: TieBreak) -> None:
         self._outputs, self._ties = outputs, ties
         self.classes_ = _one_or_all([labels.classes for labels in outputs])
 
@@ -161,6 +164,12 @@ class KNeighborsClassifier(NeighborPredictor):
             return results
 
         return decide
+
+    def _labels_at(self, indices: Integers) -> tuple[Array, Any]:
+        labels = [classes[codes[indices]] for classes, codes, _ in self._outputs]
+        if len(labels) > 1:
+            return np.stack(labels, axis=-1), 1
+        return labels[0], self._outputs[0].weights[self._outputs[0].codes[indices]]
 
     def _leave_out_scoring(self) -> tuple[Decide, Callable[[Floats], Floats]]:
         voter = self._voter(None, probabilities=False)

@@ -12,6 +12,7 @@ from knn._features import Features
 from knn._measure import Measure, resolve
 from knn._refusals import explained
 from knn._validation import (
+    Array,
     Floats,
     Integers,
     as_matrix,
@@ -40,9 +41,10 @@ class Index:
         mapped: Floats,
         leaf_size: int | None,
         n_jobs: int | None,
+        arrangement: Any = None,
     ) -> Self:
         index = cls.__new__(cls)
-        index._fit(features, measure, mapped, leaf_size, n_jobs)
+        index._fit(features, measure, mapped, leaf_size, n_jobs, arrangement)
         return index
 
     def _fit(
@@ -52,22 +54,23 @@ class Index:
         mapped: Floats,
         leaf_size: int | None,
         n_jobs: int | None,
+        arrangement: Any = None,
     ) -> None:
         self._check_unbuilt()
         if self._kind == "tree" and measure.ending == "mean":
             raise ValueError(f"A k-d tree cannot search by {measure.name}. Use brute force.")
         self._features, self._measure, self._size = features, measure, len(mapped)
         self._leaf_size = leaf_size
-        self._build(mapped, n_jobs)
+        self._build(mapped, n_jobs, arrangement)
 
     def _check_unbuilt(self) -> None:
         if hasattr(self, "_core"):  # Other threads, or C code, may be searching it.
             raise TypeError("An index is immutable. Build a new one.")
 
-    def _build(self, rows: Floats, n_jobs: int | None) -> None:
+    def _build(self, rows: Floats, n_jobs: int | None, arrangement: Any = None) -> None:
         leaf_size = min(self._leaf_size or 0, len(rows))
         try:
-            self._core = Core(self._kind, rows, self._measure, leaf_size, n_jobs)
+            self._core = Core(self._kind, rows, self._measure, leaf_size, n_jobs, arrangement)
         except Refusal as refusal:
             raise explained(refusal, rows, "X") from None
 
@@ -257,6 +260,16 @@ class KDTree(Index):
         **params: Any,
     ) -> None:
         self._fit(*_read(X, metric, params, n_jobs), _checked_leaf_size(leaf_size), n_jobs)
+
+    def _layout(self) -> tuple[Floats, Array, Array, Floats]:
+        """The rows in the tree's order, their numbers, and each node's cut: column and value."""
+        nodes = 1 << ((len(self) - 1) // self._core.leaf_size).bit_length()
+        arrays = (
+            np.empty(len(self), np.int32),
+            np.zeros(nodes, np.int32),
+            np.zeros(nodes, self.dtype),
+        )
+        return self._core.rows(arrays), *arrays
 
 
 class BruteForce(Index):

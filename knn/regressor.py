@@ -96,6 +96,9 @@ class KNeighborsRegressor(NeighborPredictor):
         columns = self._targets.reshape(len(self._targets), -1)
         return [average(indices, weights, columns, ks, self.n_jobs)]
 
+    def _labels_at(self, indices: Integers) -> tuple[Array, Any]:
+        return self._targets[indices], 1
+
     def _leave_out_scoring(self) -> tuple[Decide, Callable[[Floats], Floats]]:
         truth = self._targets.reshape(len(self._targets), -1)
         fit = Fit.of(truth)
