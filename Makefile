@@ -3,10 +3,13 @@ BIN := .venv/bin
 COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h knn/include/*.h)
 KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_metrics.py
 
-.PHONY: demo test test-simd test-install lint race race-c bench profile
+.PHONY: demo pictures test test-simd test-install lint race race-c bench profile
 
 demo: .venv/.dev
 	$(BIN)/python examples/digits.py
+
+pictures: .venv/.dev
+	$(BIN)/python docs/draw.py
 
 test: .venv/.dev
 	$(BIN)/pytest -q

@@ -1,5 +1,8 @@
 """Exact k-nearest-neighbour search and prediction."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from knn._config import __version__, get_include, show_config
 from knn.classifier import KNeighborsClassifier
 from knn.indexes import BruteForce, Index, KDTree, build_index
@@ -35,3 +38,12 @@ __all__ = [
     "select_k",
     "show_config",
 ]
+
+if TYPE_CHECKING:
+    from knn import plot as plot
+else:
+
+    def __getattr__(name):
+        if name == "plot":  # Imported on first use, so that `import knn` stays light.
+            return import_module("knn.plot")
+        raise AttributeError(f"module 'knn' has no attribute {name!r}")
