@@ -40,10 +40,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from knn import distributed as distributed
     from knn import plot as plot
 else:
 
     def __getattr__(name):
-        if name == "plot":  # Imported on first use, so that `import knn` stays light.
-            return import_module("knn.plot")
+        if name in ("distributed", "plot"):  # On first use, so that `import knn` stays light.
+            return import_module(f"knn.{name}")
         raise AttributeError(f"module 'knn' has no attribute {name!r}")

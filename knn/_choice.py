@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _K = 5
 _TRIALS = 24
+_LEAST_STEP = 8
 _SAMPLE_CELLS = 1 << 16
 _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the cost of building.
 _CACHE_BYTES = 1 << 24
@@ -33,15 +34,20 @@ def build_faster(
         return tree(rows)
     if n < max(1000, 64 * d):  # A trial would cost more than a wrong choice.
         return tree(rows) if d <= 8 else brute(rows)
-    step = max(8, n // max(_SAMPLE_CELLS // d, 1024))
-    # These lie between the sampled rows, as new queries would.
-    trials = rows[(np.arange(_TRIALS) * (n // step) // _TRIALS) * step + step // 2]
-    try:
-        tree_cost = _tree_cost(rows, tree(rows[::step].copy()), trials)
-    except RowError:  # The real build names the fault by its own row.
-        return brute(rows)
     screen_cost = 170 * math.log2(n / 200) + n * (0.015 + 0.0014 * d)
     row_cost = (d + 2) * rows.itemsize * 0.0045
+    step = max(_LEAST_STEP, n // max(_SAMPLE_CELLS // d, 1024))
+    while True:
+        # These lie between the sampled rows, as new queries would.
+        trials = rows[(np.arange(_TRIALS) * (n // step) // _TRIALS) * step + step // 2]
+        try:
+            tree_cost = _tree_cost(rows, tree(rows[::step].copy()), trials)
+        except RowError:  # The real build names the fault by its own row.
+            return brute(rows)
+        # A small sample flatters the tree, so only a loss is taken on its word.
+        if step <= 2 * _LEAST_STEP or tree_cost > screen_cost + n * row_cost:
+            break
+        step = max(_LEAST_STEP, step // 8)
     if tree_cost < min(screen_cost, n * row_cost):
         return tree(rows)
     scan = brute(rows)
@@ -60,7 +66,7 @@ def _tree_cost(rows: Floats, sample: Index, trials: Floats) -> float:
     while size < n:
         # The larger the share of a tree that a search opens, the faster that grows with the rows.
         growth = min(2, n / size)
-        effort *= growth ** min(0.1 + 0.6 * effort / size, 1)
+        effort *= growth ** (1 if effort > size else 0.1 + 0.6 * effort / size)
         size *= growth
     search = effort * (d * rows.itemsize * 0.0105 + 0.25) * (1 + (rows.nbytes > _CACHE_BYTES))
     build = math.log2(n / 32) * (d + 3) * rows.itemsize * 0.04

@@ -10,7 +10,7 @@ from cpython.buffer cimport (
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from knn._engine cimport *
 from knn._recipe cimport Recipe
@@ -148,6 +148,13 @@ cdef class Core:
     def leaf_size(self):
         return self.handle.index.leaf_size
 
+    def box(self):
+        """The rows' lows and highs."""
+        box = empty((2, self.handle.index.d), self.dtype)
+        memcpy(address(box[0]), self.handle.index.lows, box[0].nbytes)
+        memcpy(address(box[1]), self.handle.index.highs, box[1].nbytes)
+        return box
+
     def rows(self, arrangement=None):
         """A copy. With the arrays of an `Arrangement` to fill, in the tree's order."""
         cdef Arrangement wanted = as_arrangement(arrangement)
@@ -159,20 +166,27 @@ cdef class Core:
 
     def search(self, queries, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, n_jobs, *,
                radii=None, counts=None, offsets=None, distances=None, indices=None, own_rows=None,
-               groups=None, effort=None):
-        """Answer `count` queries from `first` into the arrays that `Search` describes."""
+               groups=None, keys=None, effort=None, box=None):
+        """Answer `count` queries from `first` into the arrays that `Search` describes.
+
+        `box` stands in for the rows' own bounding box.
+        """
         cdef Search search = Search(
             address(queries), k, address(radii), radii is not None and radii.size > 1,
             <int64_t*>address(counts), <int64_t*>address(offsets), address(distances),
             <int64_t*>address(indices), <int64_t*>address(own_rows), first,
-            <int64_t*>address(groups), <int64_t*>address(effort))
+            <int64_t*>address(groups), address(keys), <int64_t*>address(effort))
+        cdef Index index = self.handle.index
+        if box is not None:
+            index.lows = address(box)
+            index.highs = <char*>index.lows + index.d * self.handle.itemsize
 
         def task(Py_ssize_t start, Py_ssize_t stop):
             cdef Py_ssize_t bad_query = -1
             cdef Status status
             with nogil:
                 status = self.handle.kernels.search(
-                    &self.handle.index, &search, first + start, first + stop, &bad_query)
+                    &index, &search, first + start, first + stop, &bad_query)
             check(status, bad_query)
 
         if count:

@@ -39,6 +39,12 @@ class Labels(NamedTuple):
         _refuse_twins(classes)
         return cls(classes, codes, _class_weights(class_weight, classes, codes))
 
+    @classmethod
+    def of_tallies(cls, labels: Array, counts: Array, class_weight: Any) -> Labels:
+        """The classes and weights of a column that has each of `labels` so many times."""
+        classes, codes, _ = cls.encode(labels)
+        return cls(classes, codes[:0], _class_weights(class_weight, classes, codes, counts))
+
     def respelled(self, column: Array) -> Array:
         """`column`, with other cases and spacings of a class's name as that class."""
         if column.dtype.kind not in "OUT" or not isinstance(self.classes[0], str):
@@ -176,14 +182,16 @@ def _factorize(column: Array) -> tuple[Array, Integers]:
     return classes, codes
 
 
-def _class_weights(class_weight: Any, classes: Array, codes: Integers) -> Floats:
+def _class_weights(
+    class_weight: Any, classes: Array, codes: Integers, counts: Any = None
+) -> Floats:
     if isinstance(class_weight, Mapping):
         weights = _listed_weights(class_weight, classes)
     else:
         check_choice(class_weight, "class_weight", (None, "balanced"), "a dict of label: weight")
         if class_weight is None:
             return np.ones(len(classes))
-        weights = 1 / np.bincount(codes)
+        weights = 1 / np.bincount(codes, counts)
     weights *= unit_for(weights.max())
     if weights.min() < np.finfo(FLOAT64).tiny:
         raise ValueError("class_weight spans more orders of magnitude than float64 can hold.")

@@ -62,7 +62,7 @@ def canonical(metric: Any) -> str:
     return name
 
 
-def resolve(
+def measure_of(
     metric: Any,
     params: dict[str, Any],
     rows: Floats,
@@ -70,8 +70,8 @@ def resolve(
     name: str = "X",
     kinds: list[str] | None = None,
     gaps: bool = False,
-) -> tuple[Measure, Floats]:
-    """The measure that `metric` names for these training rows, and the rows under its map.
+) -> Measure:
+    """The measure that `metric` names for these training rows.
 
     `kinds` are the columns', if any is not numeric. With `gaps`, NaN marks a missing cell.
     """
@@ -105,7 +105,7 @@ def resolve(
         raise ValueError(
             f"haversine takes two columns, latitude and longitude, but {name} has {d}."
         )
-    return measure, measure.mapped(rows, name, n_jobs)
+    return measure
 
 
 def _gower(moments: Moments, weights: Floats | None, kinds: Any, gaps: bool) -> Measure:

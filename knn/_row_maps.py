@@ -88,13 +88,18 @@ class Ranges(NamedTuple):
         return self.scaling.apply(rows, rows.dtype, n_jobs, name, self.gaps)
 
 
+def sample_of(rows: Any) -> Any:
+    """The rows that `centred` looks at. A sample is its own sample."""
+    return rows[:: -(-len(rows) // _SAMPLE)]
+
+
 def centred(kind: type[Directions | Sphere], width: int, rows: Floats) -> RowMap:
     """In float32, unit vectors that are close together keep their digits only around a centre."""
     plain = kind(np.zeros(width))
     if rows.dtype != FLOAT32:
         return plain
     try:
-        sample = plain.apply(rows[:: len(rows) // _SAMPLE + 1].astype(FLOAT64), "X", 1)
+        sample = plain.apply(sample_of(rows).astype(FLOAT64), "X", 1)
     except ValueError:  # Mapping all the rows names the fault by its own row.
         return plain
     return kind(sample.mean(axis=0))

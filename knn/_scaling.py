@@ -16,6 +16,7 @@ from knn._parallel import run
 from knn._validation import FLOAT64, Floats, cell_error, check_finite
 
 _BLOCK_CELLS = 1 << 16  # A block stays in cache through several passes.
+_SPAN_CELLS = 1 << 22
 _BLOCK_COST = 100_000  # Nanoseconds.
 
 
@@ -43,6 +44,22 @@ class Moments(NamedTuple):
         if gaps:
             columns = [cls.measure(cells[~np.isnan(cells), None], n_jobs, name) for cells in rows.T]
             return cls(len(rows), *map(np.hstack, list(zip(*columns, strict=True))[1:]))
+        if len(rows) > (span := cls.span(rows.shape[1])):
+            spans = [rows[start : start + span] for start in range(0, len(rows), span)]
+            moments = cls.merge([cls._of_span(part, n_jobs) for part in spans])
+        else:
+            moments = cls._of_span(rows, n_jobs)
+        if not np.isfinite(moments.mean).all():
+            check_finite(rows, name)
+        return moments
+
+    @staticmethod
+    def span(width: int) -> int:
+        """Rows are measured this many at a time, and then merged, on one machine or on many."""
+        return max(_SPAN_CELLS // width, 1024)
+
+    @classmethod
+    def _of_span(cls, rows: Floats, n_jobs: int | None) -> Moments:
         parts: dict[int, Moments] = {}
 
         def measure_block(block: slice) -> None:
@@ -50,10 +67,7 @@ class Moments(NamedTuple):
 
         # A block of few rows would be no larger than its moments.
         _for_blocks(measure_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 128), n_jobs)
-        moments = cls.merge([parts[start] for start in sorted(parts)])
-        if not np.isfinite(moments.mean).all():
-            check_finite(rows, name)
-        return moments
+        return cls.merge([parts[start] for start in sorted(parts)])
 
     @classmethod
     def _of_block(cls, rows: Floats) -> Moments:

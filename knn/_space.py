@@ -10,7 +10,7 @@ import numpy as np
 from knn._cells import naming_columns
 from knn._features import Features
 from knn._gaps import with_gaps
-from knn._measure import MINKOWSKI, TABULAR, Measure, checked_weights, resolve
+from knn._measure import MINKOWSKI, TABULAR, Measure, checked_weights, measure_of
 from knn._protocol import check_choice
 from knn._scaling import SCALINGS, Moments, Scaling
 from knn._validation import Floats, Integers, RowError
@@ -104,7 +104,8 @@ class Space(NamedTuple):
             params = params | {"w": self.weights(params["w"], "w")[self.features.positions]}
         kinds = self.features.kinds
         try:
-            measure, mapped = resolve(self.metric, params, rows, n_jobs, name, kinds, self.has_gaps)
+            measure = measure_of(self.metric, params, rows, n_jobs, name, kinds, self.has_gaps)
+            mapped = measure.mapped(rows, name, n_jobs)
         except RowError as error:
             raise error.shifted(name, self.original(error.row) - error.row) from None
         return with_gaps(measure, mapped) if self.has_gaps else (measure, mapped)

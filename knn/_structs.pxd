@@ -117,6 +117,7 @@ cdef struct Search:
     int64_t* own_rows
     Py_ssize_t first
     const int64_t* groups  # If set, by row: own rows leave out their whole group. For k nearest.
+    void* keys  # If set, gets the keys beside the distances.
     int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
 
 

@@ -6,6 +6,7 @@ travels as a tag: a positive real in the same order, so that it shares the keys'
 
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from knn._ending cimport end, ending_of, largest_key_within
 from knn._metric cimport MOST_KEYS
@@ -276,6 +277,8 @@ cdef inline void write_result(const Best* best, const Index* index,
     cdef real* distances = <real*>search.distances + offset
     cdef int64_t* indices = search.indices + offset
     cdef const real* rows = best.rows
+    if search.keys:
+        memcpy(<real*>search.keys + offset, best.keys, found * sizeof(real))
     if found == 1 == k and best.ending == SQUARE_ROOT:
         distances[0], indices[0] = <real>sqrt(best.keys[0]), row_of(rows[0])
         return

@@ -127,7 +127,7 @@ class KNeighborsClassifier(NeighborPredictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict(X)`. With `X=None`, the leave-one-out accuracy."""
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         truth = as_labels(y, len(predicted))
         if truth.size == predicted.size > 0:
             columns = truth.reshape(len(truth), -1).T

@@ -9,7 +9,7 @@ import numpy as np
 from knn._choice import build_faster
 from knn._core import Core, Refusal
 from knn._features import Features
-from knn._measure import Measure, resolve
+from knn._measure import Measure, measure_of
 from knn._refusals import explained
 from knn._validation import (
     Array,
@@ -165,6 +165,15 @@ class Index:
         arrays = {"distances": distances, "indices": indices, "own_rows": rows, "groups": groups}
         self._search(None, start, count, k, n_jobs, **arrays)
         return distances, indices, rows
+
+    def _query_keys(self, Q: Floats, k: int, box: Floats) -> tuple[Floats, Floats, Integers]:
+        """`query` on one thread, after the keys, as a part of an index whose rows span `box`."""
+        queries = self._measure.mapped(Q, "Q", 1)
+        distances, indices = self._results((len(Q), k))
+        keys = np.empty_like(distances)
+        arrays = {"keys": keys, "distances": distances, "indices": indices, "box": box}
+        self._search(queries, 0, len(Q), k, 1, **arrays)
+        return keys, distances, indices
 
     def _effort(self, queries: Floats, k: int) -> float:
         """The exact measuring that a query takes on average, in rows of a plain scan."""
@@ -327,7 +336,8 @@ def _read(
     X: Any, metric: str, params: dict[str, Any], n_jobs: int | None
 ) -> tuple[Features, Measure, Floats]:
     features, rows = Features.of_numbers(X, "the index")
-    return features, *resolve(metric, params, rows, n_jobs)
+    measure = measure_of(metric, params, rows, n_jobs)
+    return features, measure, measure.mapped(rows, "X", n_jobs)
 
 
 def _checked_leaf_size(leaf_size: Any) -> int | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from knn._labels import as_targets, of_kept_rows
 from knn._predictor import Decide, NeighborPredictor, Places
 from knn._scores import Fit, r_squared
@@ -75,7 +77,7 @@ class KNeighborsRegressor(NeighborPredictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of `predict(X)`, averaged over the columns of `y`. `X=None` is leave-one-out."""
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         return r_squared(as_targets(y, len(predicted)), predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Any:

@@ -198,3 +198,8 @@ def test_the_index_is_chosen_by_the_data_and_not_its_width(rank, kind):
     X[12_344, 5] = np.nan
     with pytest.raises(ValueError, match="row 12344, column 5"):
         knn.build_index(X)
+
+
+def test_many_rows_of_many_dimensions_get_brute_force():
+    X = np.random.default_rng(5).random((600_000, 48), np.float32)
+    assert type(knn.build_index(X)) is knn.BruteForce
