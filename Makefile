@@ -3,7 +3,7 @@ BIN := .venv/bin
 COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h knn/include/*.h)
 KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_metrics.py
 
-.PHONY: demo pictures test test-simd test-install lint race race-c bench profile
+.PHONY: demo pictures test test-simd test-install sanitize lint race race-c bench profile
 
 demo: .venv/.dev
 	$(BIN)/python examples/digits.py
@@ -20,6 +20,9 @@ test-simd: .venv/.dev
 
 test-install: .venv/.dev
 	bash tests/install.sh $(BIN)/python $(PYTHONS)
+
+sanitize: .venv/.dev
+	bash tests/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/test_capi.py tests/test_storage.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -26,6 +26,9 @@ PLAIN_MODULES = ["_capi", "_core", "_sorted", "_votes"]
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
 # A tile's sums stay in registers only if its loops unroll fully. This is GCC's; Clang ignores it.
 FLAGS += ["--param=max-completely-peeled-insns=2000", "-Wno-unused-command-line-argument"]
+SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("KNN_SANITIZE") else []
+if SANITIZERS:
+    FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -43,6 +46,7 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
         depends=["setup.py", *glob("knn/**/*.h", recursive=True)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=FLAGS + flags,
+        extra_link_args=SANITIZERS,
         py_limited_api=True,
     )
 

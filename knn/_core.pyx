@@ -32,6 +32,7 @@ cdef extern from "_simd.h":
 
 cdef enum:
     QUERY_BATCH = 96  # Brute force shares each pass over the rows among this many queries.
+    PATIENCE = 200_000_000  # nanoseconds
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
 
 cdef double inline_time = _parallel.INLINE_TIME
@@ -175,7 +176,8 @@ cdef class Core:
             address(queries), k, address(radii), radii is not None and radii.size > 1,
             <int64_t*>address(counts), <int64_t*>address(offsets), address(distances),
             <int64_t*>address(indices), <int64_t*>address(own_rows), first,
-            <int64_t*>address(groups), address(keys), <int64_t*>address(effort))
+            <int64_t*>address(groups), address(keys),
+            0 if effort is not None else PATIENCE, <int64_t*>address(effort))
         cdef Index index = self.handle.index
         if box is not None:
             index.lows = address(box)
@@ -187,6 +189,8 @@ cdef class Core:
             with nogil:
                 status = self.handle.kernels.search(
                     &index, &search, first + start, first + stop, &bad_query)
+            if status == TOO_SLOW:
+                return True
             check(status, bad_query)
 
         if count:
@@ -211,7 +215,7 @@ cdef class Core:
         PyBuffer_Release(&view)
         if not plain or not 0 < k <= index.n:
             return None
-        search.k = k
+        search.k, search.patience = k, PATIENCE
         cdef double cost = count * self.handle.kernels.search_cost(index, search.k)
         if not 0 < cost < inline_time:
             return None

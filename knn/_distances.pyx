@@ -31,6 +31,7 @@ cdef struct Workspace:
     Py_ssize_t size  # queries in a group
     bint screened
     Py_ssize_t scanned  # queries that took the plain scan
+    double spent  # nanoseconds on those
     Best* bests
     Sieve* sieves
     int32_t* words
@@ -94,6 +95,10 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
             position = start + (best - space.bests)
             begin(best, index, search, index.metric.formula, position, position)
             enqueue(&plain, space.sieves[i].query, best)
+    space.spent += index.n * (plain.count * cost_of(index, index.metric.formula)
+                              + rescaled.count * cost_of(index, RESCALED))
+    if 0 < search.patience < space.spent and space.size > 1:
+        return TOO_SLOW
     scan(index, index.metric.formula, &plain, space.panel)
     scan(index, RESCALED, &rescaled, space.panel)
     for i in range(count):
@@ -133,7 +138,7 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
     cdef Status status = OK
     cdef Py_ssize_t i, fitting = GROUP_BYTES // ((12 * search.k + 8 * index.d + 1) * sizeof(real))
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_GROUPED, stop - start)
-    space.screened, space.scanned = is_screened(index, search.k), 0
+    space.screened, space.scanned, space.spent = is_screened(index, search.k), 0, 0
     lay_out_workspace(&space, index, search, &arena)
     arena = Arena(<char*>allocate(arena.used), 0)
     if not arena.memory:

@@ -198,6 +198,11 @@ cdef void answer(const Index* index, const Search* search, Formula formula, Py_s
     learn(guess, best, missed)
 
 
+cdef inline bint is_too_slow(const Index* index, const Search* search, const Best* best,
+                             Formula formula) noexcept nogil:
+    return 0 < search.patience < best.effort * index.d * (1 if formula == RESCALED else 0.1)
+
+
 cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
                             Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t column
@@ -287,6 +292,8 @@ cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t st
             prefetch_result(search, start + ahead)
             if tickets[i + LOOK_AHEAD].home != tickets[i + LOOK_AHEAD - 1].home:
                 prefetch_leaf(index, tickets[i + LOOK_AHEAD].home)
+        if is_too_slow(index, search, best, tickets[i].formula):
+            return TOO_SLOW
         previous, query = query, queries + tickets[i].query * index.d
         if i and not search.radius_step and same_point(query, previous, 1, index.d):
             repeat(best, index, search, start + tickets[i].query, 0)
@@ -331,6 +338,8 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
             home += 1
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
+        if is_too_slow(index, search, best, formula):
+            return TOO_SLOW
         point = tree.columns + position
         if (position > start and not search.radius_step and not search.groups
                 and same_point(point, point - 1, tree.stride, index.d)):

@@ -26,6 +26,7 @@ Task: TypeAlias = Callable[[int, int], object]
 INLINE_TIME = 120_000
 _FIRST_CHUNK_TIME = 10_000_000
 _CHUNK_TIME = 50_000_000
+_RETRY_PARTS = 16
 _MOST_THREADS = 1024
 
 
@@ -42,14 +43,16 @@ def thread_count(n_jobs: int | None) -> int:
 def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1) -> None:
     """Call `task(start, stop)` on ranges that cover `count` items of about `cost` ns each.
 
-    `batch` is how many items the task needs at once to be efficient. Of several errors, the
-    one from the lowest range is raised, so that it does not depend on timing.
+    `batch` is how many items the task needs at once to be efficient. A task that finds its range
+    far slower than `cost` may return True, and is asked again in smaller ranges. Of several
+    errors, the one from the lowest range is raised, so that it does not depend on timing.
     """
     if count * cost < INLINE_TIME or count == 1:
         if n_jobs is not None:
             thread_count(n_jobs)
-        task(0, count)
-        return
+        if task(0, count) is not True:
+            return
+        cost = _CHUNK_TIME / count * _RETRY_PARTS
     threads = min(thread_count(n_jobs), count, 1 + int(count * cost / INLINE_TIME))
     job = _Job(task, count, cost, threads, batch)
     helpers: list[Future[None]] = []
@@ -62,14 +65,26 @@ def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1)
             job.work(progress.reach)
     finally:
         job.stop()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        _wait_for(helpers)
     if job.errors:
         try:
             raise job.errors[min(job.errors)]
         finally:
             job.errors.clear()  # The traceback refers to the job, and would keep its arrays.
+
+
+def _wait_for(helpers: list[Future[None]]) -> None:
+    """Even through Ctrl-C: the kernels are writing to arrays that unwinding would free."""
+    interruption = None
+    while helpers:
+        try:
+            if not helpers[-1].cancel():
+                helpers[-1].exception()
+            helpers.pop()
+        except BaseException as error:
+            interruption = error
+    if interruption:
+        raise interruption
 
 
 class _Job:
@@ -79,7 +94,8 @@ class _Job:
         self.threads = threads
         self.errors: dict[int, Exception] = {}
         self._task, self._count, self._cost, self._batch = task, count, cost, batch
-        self._next = 0
+        self._next, self._stopped = 0, False
+        self._retries: list[range] = []
         self._lock = threading.Lock()
 
     def work(self, report: Callable[[int], None] | None = None) -> None:
@@ -87,10 +103,12 @@ class _Job:
         while taken := self._take(cost, duration):
             began = perf_counter_ns()
             try:
-                self._task(taken.start, taken.stop)
+                if self._task(taken.start, taken.stop) is True:
+                    self._hand_back(taken)
             except Exception as error:
                 self.errors[taken.start] = error
-                self.stop()
+                with self._lock:  # Lower ranges go on, as they may have an earlier error.
+                    self._next = self._count
             # Cheap items are no promise of more, so the estimate falls gradually.
             cost = max((perf_counter_ns() - began) / len(taken), cost / 4)
             duration = _CHUNK_TIME
@@ -99,7 +117,12 @@ class _Job:
 
     def stop(self) -> None:
         with self._lock:
-            self._next = self._count
+            self._next, self._stopped = self._count, True
+
+    def _hand_back(self, taken: range) -> None:
+        size = math.ceil(len(taken) / _RETRY_PARTS)
+        with self._lock:
+            self._retries += [taken[i : i + size] for i in range(0, len(taken), size)]
 
     def _take(self, cost: float, duration: int) -> range:
         fair_share = math.ceil(self._count / self.threads)
@@ -107,6 +130,8 @@ class _Job:
         least = max(least, min(INLINE_TIME / cost, fair_share), 1)
         unit = math.ceil(fair_share / math.ceil(fair_share / least))  # Shares are whole units.
         with self._lock:
+            if self._retries and not self._stopped:
+                return self._retries.pop()
             start = self._next
             left = self._count - start
             units = int(min(duration / cost, left / (2 * self.threads - 1)) / unit)

@@ -18,6 +18,7 @@ cdef enum Status:
     NOT_FINITE    # NaN or infinity in the input
     OUT_OF_RANGE  # a distance would overflow or underflow the precision
     NO_MEMORY
+    TOO_SLOW      # see Search.patience
 
 
 cdef enum Formula:
@@ -118,6 +119,9 @@ cdef struct Search:
     Py_ssize_t first
     const int64_t* groups  # If set, by row: own rows leave out their whole group. For k nearest.
     void* keys  # If set, gets the keys beside the distances.
+    # Nanoseconds, or 0 for no limit. Several queries that turn out to need more stop as TOO_SLOW,
+    # to be asked again in smaller groups: an estimate can be wrong, and Ctrl-C must still work.
+    double patience
     int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
 
 

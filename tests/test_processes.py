@@ -74,6 +74,22 @@ except KeyboardInterrupt:
     assert output_of(SETUP + script) == "[7] True"
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_ends_a_search_that_looked_cheap(n_jobs):
+    script = f"""
+import signal
+sphere = np.random.default_rng(0).normal(size=(1_000_000, 3))
+slow = knn.KDTree(sphere / np.linalg.norm(sphere, axis=1, keepdims=True))
+centre = np.random.default_rng(1).normal(size=(2_000_000, 3)) * 1e-9
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    slow.query(centre, 1, {n_jobs})
+except KeyboardInterrupt:
+    print(np.array_equal(*(i.query(centre[:900]) for i in (slow, knn.BruteForce(slow.data)))))"""
+    assert output_of(SETUP + script) == "True"
+
+
 def test_an_unknown_instruction_set_is_refused():
     assert "KNN_SIMD is 'mmx'" in output_of("import knn", KNN_SIMD="mmx")
 

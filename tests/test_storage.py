@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzz_load import fuzz
 from reference import assert_same
 from specimens import SPECIMENS, TABLE, Q, X, Y, answers
 
@@ -77,6 +78,10 @@ def test_every_cut_and_every_flipped_byte_is_refused(path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="Cannot load"):
             knn.load(path)
+
+
+def test_forged_files_give_answers_or_clean_errors(path):
+    fuzz(0, 300, path)
 
 
 def test_a_newer_format_says_to_upgrade(path):
