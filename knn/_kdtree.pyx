@@ -4,6 +4,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from knn._metric cimport *
 from knn._reach cimport formula_for
@@ -20,6 +21,7 @@ cdef enum:
     MOST_SORTED = 1 << 18
     LEAST_SORTED = 64
     LOOK_AHEAD = 8
+    READING_EFFORT = 1 << 15
     STACK_REALS = 2048  # A search with a small k allocates nothing.
     STACK_VECTORS = STACK_REALS // LANES
 
@@ -198,9 +200,16 @@ cdef void answer(const Index* index, const Search* search, Formula formula, Py_s
     learn(guess, best, missed)
 
 
-cdef inline bint is_too_slow(const Index* index, const Search* search, const Best* best,
-                             Formula formula) noexcept nogil:
-    return 0 < search.patience < best.effort * index.d * (1 if formula == RESCALED else 0.1)
+cdef inline bint is_too_slow(const Search* search, Best* best) noexcept nogil:
+    """The clock is read only after much work, and starts at its first reading."""
+    cdef timespec now
+    if best.effort < best.next_reading or search.patience == 0:
+        return False
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    best.next_reading = best.effort + READING_EFFORT
+    if best.deadline == 0:
+        best.deadline = now.tv_sec * 1e9 + now.tv_nsec + search.patience
+    return now.tv_sec * 1e9 + now.tv_nsec > best.deadline
 
 
 cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
@@ -292,7 +301,7 @@ cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t st
             prefetch_result(search, start + ahead)
             if tickets[i + LOOK_AHEAD].home != tickets[i + LOOK_AHEAD - 1].home:
                 prefetch_leaf(index, tickets[i + LOOK_AHEAD].home)
-        if is_too_slow(index, search, best, tickets[i].formula):
+        if is_too_slow(search, best):
             return TOO_SLOW
         previous, query = query, queries + tickets[i].query * index.d
         if i and not search.radius_step and same_point(query, previous, 1, index.d):
@@ -338,7 +347,7 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
             home += 1
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
-        if is_too_slow(index, search, best, formula):
+        if is_too_slow(search, best):
             return TOO_SLOW
         point = tree.columns + position
         if (position > start and not search.radius_step and not search.groups
@@ -361,6 +370,7 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
     if not memory:
         return NO_MEMORY
     equip(&best, memory, memory + 2 * capacity, capacity)
+    best.next_reading, best.deadline = READING_EFFORT, 0
     if search.queries:
         status = search_queries(index, search, start, stop, &best, bad_query)
     else:

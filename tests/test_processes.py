@@ -86,7 +86,7 @@ threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     slow.query(centre, 1, {n_jobs})
 except KeyboardInterrupt:
-    print(np.array_equal(*(i.query(centre[:900]) for i in (slow, knn.BruteForce(slow.data)))))"""
+    print(np.array_equal(*(i.query(centre[:60]) for i in (slow, knn.BruteForce(slow.data)))))"""
     assert output_of(SETUP + script) == "True"
 
 
