@@ -103,6 +103,9 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
     scan(index, RESCALED, &rescaled, space.panel)
     for i in range(count):
         finish(&space.bests[i], index, search)
+        if space.bests[i].starved:
+            bad_query[0] = start + i
+            return OUT_OF_RANGE
     space.scanned += plain.count + rescaled.count
     return OK
 

@@ -379,7 +379,7 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
         search.effort[0] += best.effort
     if size > STACK_REALS:
         free(memory)
-    return status
+    return OUT_OF_RANGE if status == OK and best.starved else status
 
 
 cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:

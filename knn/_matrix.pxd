@@ -25,7 +25,7 @@ cdef inline Status fill(const Index* index, const void* queries, Block block, La
     cdef Formula formulas[BATCH]
     cdef Status status = OK if slab else NO_MEMORY
     cdef Block piece = block
-    cdef Py_ssize_t query
+    cdef Py_ssize_t query, row_stop
     while piece.query_start < block.query_stop and status == OK:
         piece.query_stop = min(piece.query_start + BATCH, block.query_stop)
         for query in range(piece.query_start, piece.query_stop):
@@ -34,9 +34,10 @@ cdef inline Status fill(const Index* index, const void* queries, Block block, La
             if status != OK:
                 bad_query[0] = query
                 break
-        piece.row_start = block.row_start if layout == FULL else piece.query_start
-        while piece.row_start < block.row_stop and status == OK:
-            piece.row_stop = min(piece.row_start + slab_rows, block.row_stop)
+        piece.row_start = piece.query_start if layout == CONDENSED else block.row_start
+        row_stop = piece.query_stop if layout == SYMMETRIC else block.row_stop
+        while piece.row_start < row_stop and status == OK:
+            piece.row_stop = min(piece.row_start + slab_rows, row_stop)
             fill_piece(index, <const real*>queries, formulas, piece, layout, slab, <real*>matrix)
             if layout == SYMMETRIC:
                 mirror(<real*>matrix, index.n, piece)
@@ -89,18 +90,21 @@ cdef inline unrolled write(const Index* index, Ending ending, Vector* keys, Py_s
 
 
 cdef inline void mirror(real* matrix, Py_ssize_t n, Block piece) noexcept nogil:
-    """Copy the part of a piece that lies right of the diagonal's square to below it."""
+    """Copy the part of a piece that lies left of the diagonal's square to above it.
+
+    Copying down instead would make the first piece touch every page of the matrix at once.
+    """
     cdef const real* rows[LANES]
-    cdef Py_ssize_t i, row, query = piece.query_start
-    cdef Py_ssize_t first = max(piece.row_start, piece.query_stop)
-    if first >= piece.row_stop:
+    cdef Py_ssize_t i, row, query = piece.query_start, first = piece.row_start
+    cdef Py_ssize_t stop = min(piece.row_stop, piece.query_start)
+    if first >= stop:
         return
     while query + LANES <= piece.query_stop:
         for i in range(LANES):
             rows[i] = matrix + (query + i) * n + first
-        pack_vector(rows, piece.row_stop - first, matrix + first * n + query, n)
+        pack_vector(rows, stop - first, matrix + first * n + query, n)
         query += LANES
-    for row in range(first, piece.row_stop):
+    for row in range(first, stop):
         for i in range(query, piece.query_stop):
             matrix[row * n + i] = matrix[i * n + row]
 

@@ -194,6 +194,8 @@ def _read_measure(record: Record, rows: Array) -> tuple[Measure, int]:
     need(
         gaps == ("fill" if isinstance(row_map, Fillers) else "skip" if skips else None), "the gaps"
     )
+    if isinstance(row_map, Directions | Sphere):
+        need(np.abs(row_map.origin).max() < 2, "the origin")
     terms = width if gaps else rows.shape[1]
     if weights is not None:
         weights = checked_weights(weights, "w", terms, rows.dtype)

@@ -148,7 +148,7 @@ cdef struct Kernels:
 
 cdef enum Layout:
     FULL
-    SYMMETRIC  # the rows against themselves: the upper triangle is computed, and mirrored
+    SYMMETRIC  # the rows against themselves: the lower triangle is computed, and mirrored
     CONDENSED  # the upper triangle alone, row after row
 
 

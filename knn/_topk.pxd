@@ -28,6 +28,7 @@ cdef struct Best:
     real worst, worst_row  # Only what precedes this pair can be among the best.
     real own_row  # left out; 0 for none
     const int64_t* groups  # or NULL
+    bint starved  # Some query found under k finite keys. Its unfilled places must not be used.
     bint counting
     bint shrinking  # whether `worst` falls as candidates come, so that their order matters
     Py_ssize_t place  # which of the search's results this is
@@ -67,7 +68,7 @@ cdef inline Py_ssize_t capacity_for(const Index* index, const Search* search) no
 cdef inline void equip(Best* best, real* memory, real* spare, Py_ssize_t capacity) noexcept nogil:
     """Give `best` two arrays of `capacity` from `memory`."""
     best.keys, best.rows, best.spare, best.capacity = memory, memory + capacity, spare, capacity
-    best.radius, best.ending, best.effort = -1, AS_IS, 0
+    best.radius, best.ending, best.effort, best.starved = -1, AS_IS, 0, False
 
 
 cdef inline void address_to(Best* best, const Search* search, Py_ssize_t position,
@@ -248,6 +249,7 @@ cdef inline void cut_back(Best* best) noexcept nogil:
 
 
 cdef inline void finish(Best* best, const Index* index, const Search* search) noexcept nogil:
+    best.starved |= best.count < best.k and best.shrinking and not (search.radii or search.groups)
     if not best.counting and best.count > 1:
         if best.count > max(best.k, <Py_ssize_t>FEW):
             cut_back(best)

@@ -77,19 +77,6 @@ cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     return bits ^ (bits >> 31)
 
 
-cdef int check_filled(const int64_t[:, :] indices, Py_ssize_t k, Py_ssize_t n, Py_ssize_t start,
-                      Py_ssize_t stop) except -1:
-    """A search leaves a place unfilled if the distance is not finite. That place has no label."""
-    cdef Py_ssize_t row
-    cdef bint unfilled = False
-    with nogil:
-        for row in range(start, stop):
-            unfilled |= indices[row, k - 1] >= n
-    if unfilled:
-        raise ValueError("Some distances overflow the precision. Rescale the data.")
-    return 0
-
-
 def tally(
     const int64_t[:, :] indices,
     const double[:, :] weights,
@@ -111,7 +98,6 @@ def tally(
     cdef bint weighted = weights is not None, drawn = draws is not None, shared = shares is not None
     cdef Py_ssize_t row, i, step
     cdef Poll poll
-    check_filled(indices, ks[ks.shape[0] - 1], codes.shape[0], start, stop)
     poll.class_weights = &class_weights[0]
     poll.totals = <double*>calloc(class_weights.shape[0], sizeof(double))
     poll.candidates = <int64_t*>calloc(class_weights.shape[0] + 1, sizeof(int64_t))
@@ -147,7 +133,6 @@ def average(
     cdef bint weighted = weights is not None
     cdef Py_ssize_t row, column, i, step
     cdef double weight, total, weighted_sum, mean
-    check_filled(indices, ks[ks.shape[0] - 1], targets.shape[0], start, stop)
     with nogil:
         for row in range(start, stop):
             for column in range(targets.shape[1]):
