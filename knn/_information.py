@@ -20,6 +20,8 @@ from knn.indexes import KDTree
 
 _K = 3
 _LEAST_NUDGE = 1e-13
+_SAMPLE = 1024
+_FAR = 100  # interquartile ranges
 _DEVIATION = 0.75  # of a neighbour estimate for an unrelated column, times √n, as measured
 _SIGNIFICANT = 4  # such deviations
 
@@ -34,9 +36,24 @@ class Variable(NamedTuple):
     def of(cls, values: Array, discrete: bool) -> Variable:
         if discrete:
             return cls(Labels.encode(values).codes, True)
-        values = values * unit_for(np.abs(values).max().astype(float))
+        values = values.astype(float)
+        values = _drawn_in(values * unit_for(np.abs(values).max()))
         values -= values[0]
         return cls(values / (values.std() or 1), False)
+
+
+def _drawn_in(values: Floats) -> Floats:
+    """Far outliers brought near by a rising map, which keeps the information.
+
+    Otherwise they would set the scale, and all the other values would pass for equal.
+    """
+    distinct = np.unique(values[:: -(-len(values) // _SAMPLE)])
+    low, middle, high = distinct[np.arange(1, 4) * len(distinct) // 4]
+    if not 0 < _FAR * (high - low) < np.ptp(values):
+        return values
+    offsets, spread = values - middle, high - low
+    logs = np.log(np.abs(offsets) + spread) - np.log(spread)
+    return np.sign(offsets) * np.log1p(logs)  # One logarithm leaves 1e300 too far.
 
 
 def information(x: Variable, y: Variable, n_jobs: int | None) -> Floats:
