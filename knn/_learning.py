@@ -19,6 +19,7 @@ from knn._core import build_of
 from knn._labels import Labels
 from knn._parallel import run
 from knn._progress import Progress
+from knn._row_maps import principal_axes
 from knn._validation import Floats, Integers
 from knn._voting import vote
 from knn.indexes import build_index
@@ -90,14 +91,23 @@ class _Trainer:
         points = self.mapped(matrix)
         sizes = np.bincount(self.classes)[:, None]
         sums = np.column_stack([np.bincount(self.classes, column) for column in points.T])
-        between = sums.T @ (sums / np.maximum(sizes, 1))
-        vectors = np.linalg.eigh(between + points.T @ points / len(matrix))[1]
+        spread = np.vstack([sums / np.sqrt(np.maximum(sizes, 1)), points / math.sqrt(len(matrix))])
+        few = width <= len(spread) < len(matrix)
+        vectors = (principal_axes(spread) if few else np.linalg.eigh(spread.T @ spread))[1]
         return vectors[:, : -width - 1 : -1].T @ matrix
 
     def improve(self, matrix: Floats, diagonal: bool) -> Floats:
         """One round from `matrix`."""
         from scipy.optimize import minimize
 
+        if not diagonal and len(self.rows) < self.rows.shape[1]:
+            # Every step lies in the rows' span, which takes far fewer parameters than the columns.
+            span = np.linalg.qr(self.rows.T.astype(float))[0]
+            within = _Trainer(
+                (self.rows @ span).astype(np.float32), self.classes, self.loss, self.n_jobs
+            )
+            part = matrix @ span
+            return matrix + (within.improve(part, diagonal=False) - part) @ span.T
         neighbors = self._neighbors(self.mapped(matrix))
         objective = _Objective(self, neighbors, len(matrix), diagonal)
         start = matrix.diagonal() if diagonal else matrix.ravel()

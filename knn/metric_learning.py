@@ -10,7 +10,7 @@ from knn._features import Features
 from knn._labels import Labels, as_labels
 from knn._learning import Loss, learn
 from knn._protocol import Transformer
-from knn._row_maps import Projection
+from knn._row_maps import Projection, check_divided
 from knn._scaling import Moments, Scaling
 from knn._validation import FLOAT64, Floats, check_count
 from knn._voting import seed_from
@@ -40,10 +40,9 @@ class MetricLearner(Transformer):
         standard = scaling.apply(rows, np.dtype(np.float32), self.n_jobs)
         classes = Labels.encode(labels.ravel()).codes
         matrix = learn(standard, classes, loss, width, seed, self.n_jobs)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             components = matrix * ((moments.low < moments.high) * scaling.unit / scaling.spread)
-        if not np.isfinite(components).all():
-            raise ValueError("X has a column whose spread is too small to divide by. Rescale it.")
+        check_divided(components, "X")
         self._projection = Projection.of(scaling.origin / scaling.unit, components.T)
         self._features = features
         return self
@@ -72,7 +71,15 @@ class MetricLearner(Transformer):
     @property
     def mahalanobis_matrix_(self) -> Floats:
         """M = LᵀL, which the `mahalanobis` metric takes as `VI`."""
-        return self.components_.T @ self.components_
+        components = self.components_
+        with np.errstate(all="ignore"):
+            matrix = components.T @ components
+        vanished = (matrix.diagonal() < np.finfo(FLOAT64).tiny) & components.any(axis=0)
+        if vanished.any() or not np.isfinite(matrix).all():
+            raise ValueError(
+                "mahalanobis_matrix_ is beyond float64's range. Rescale X, or use components_."
+            )
+        return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray[Any, Any]:
         """nca0, nca1 and so on, or lmnn0 and so on."""
