@@ -91,7 +91,7 @@ cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:
     for tier in range(tree.tiers):
         tree.groups[tier] = <real*>carve(
             arena, max(boxes_in(&tree, tier) // FAN, 1) * group_size(index) * sizeof(real))
-    index.scratch_size = (index.n + (SCRATCH_GAP << tree.shared_levels)) * sizeof(real)
+    index.scratch_size = (index.n + (<Py_ssize_t>SCRATCH_GAP << tree.shared_levels)) * sizeof(real)
     if index.store:
         (<Tree*>index.store)[0] = tree
 

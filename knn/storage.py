@@ -135,6 +135,8 @@ def _read_search(model: NeighborSearch, record: Record) -> None:
         name = "learned" if isinstance(metric, dict) else index._measure.name
         if index._measure.name in ("mahalanobis", "haversine"):
             finite(unmapped, index.dtype, (len(index), width), "the unmapped rows")
+        else:
+            need(unmapped is None, "the unmapped rows")
     else:
         index = GivenDistances(records.array(record["index"], None, (None, None), "X"), None, {})
         width, has_gaps, name = len(index), False, "precomputed"
