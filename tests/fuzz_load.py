@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given, seed, settings
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from specimens import answers
 
@@ -105,7 +105,9 @@ def spoiled(array, draw):
 
 def fuzz(number, examples, path):
     @seed(number)
-    @settings(max_examples=examples, deadline=None, database=None)
+    @settings(
+        max_examples=examples, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
     @given(st.sampled_from(list(FILES)), st.data())
     def forge_and_use(name, data):
         content, arrays = FILES[name][0], list(FILES[name][1])

@@ -2,13 +2,20 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from reference import METRICS, assert_same, distances, nearest
 
 import knn
 
-quick = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+# Drawing a problem builds its indexes, which under the sanitizers is slow.
+quick = settings(
+    max_examples=120,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 DTYPES = [np.float32, np.float64]
 
 
