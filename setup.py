@@ -19,6 +19,7 @@ KERNELS = {
     "_kdtree": (32, 64),
     "_maps": (64,),
     "_pairs": (32,),
+    "_scalers": (64,),
 }  # and their bits
 PLAIN_MODULES = ["_capi", "_core", "_sorted", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits

@@ -98,9 +98,8 @@ def main() -> None:
             )
             for n in ("500000", "5000000")
         )
-        print(
-            f"{name:<18}{1e3 * time:6.0f} ms, then {long_time / time:4.1f}×;{peak:6.0f} MB, then {long_peak:4.0f} MB"
-        )
+        times = f"{1e3 * time:6.0f} ms, then {long_time / time:4.1f}×"
+        print(f"{name:<18}{times};{peak:6.0f} MB, then {long_peak:4.0f} MB")
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def _distances(problem: Problem) -> np.ndarray:
 
 def _tolerance(problem: Problem) -> float:
     """Bounds the relative rounding error of a sum over the columns."""
-    usual = (problem.X.shape[1] + 4) * float(np.finfo(problem.X.dtype).eps)
+    usual = (problem.X.shape[1] + 4) * float(np.finfo(np.promote_types(problem.X.dtype, "f")).eps)
     return problem.options.get("tolerance", usual)
 
 

@@ -278,6 +278,6 @@ cdef knn_status distance(const void* a, const void* b, int64_t columns, int32_t 
 
 
 cdef knn_api api = knn_api(
-    KNN_ABI_VERSION, KNN_API_VERSION, sizeof(knn_api), &message, build, free_index, borrow, describe,
-    query, query_radius, count_radius, distance, matrix)
+    KNN_ABI_VERSION, KNN_API_VERSION, sizeof(knn_api), &message, build, free_index, borrow,
+    describe, query, query_radius, count_radius, distance, matrix)
 table = PyCapsule_New(&api, "knn._capi.table", NULL)

@@ -73,6 +73,13 @@ def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1)
             job.errors.clear()  # The traceback refers to the job, and would keep its arrays.
 
 
+def all_true(task: Task, count: int, cost: float, n_jobs: int | None) -> bool:
+    """`run` a task that returns whether its range went well."""
+    outcomes: list[object] = []
+    run(lambda start, stop: outcomes.append(task(start, stop)), count, cost, n_jobs)
+    return all(outcomes)
+
+
 def _wait_for(helpers: list[Future[None]]) -> None:
     """Even through Ctrl-C: the kernels are writing to arrays that unwinding would free."""
     interruption = None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from knn._core import build_of
-from knn._parallel import run
+from knn._parallel import all_true
 from knn._scaling import Moments, Scaling
 from knn._validation import FLOAT32, FLOAT64, Floats, RowError, as_numbers, cell_error, check_finite
 
@@ -179,11 +179,9 @@ def _inverse_root_covariance(
 
 def _all_finite(task: Any, rows: Floats, cost: float, name: str, n_jobs: int | None) -> bool:
     """Map all rows. NaN or infinity among them is refused here, other faults by the caller."""
-    outcomes = []
-    run(lambda start, stop: outcomes.append(task(start, stop)), len(rows), cost, n_jobs)
-    if not all(outcomes):
+    if not (finite := all_true(task, len(rows), cost, n_jobs)):
         check_finite(rows, name)
-    return all(outcomes)
+    return finite
 
 
 def _first(faults: Any) -> int:

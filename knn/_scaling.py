@@ -7,17 +7,19 @@ part of the standard deviation.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn._parallel import run
-from knn._validation import FLOAT64, Floats, cell_error, check_finite
+from knn._core import build_of
+from knn._parallel import all_true, run
+from knn._validation import Floats, cell_error, check_finite
 
 _BLOCK_CELLS = 1 << 16  # A block stays in cache through several passes.
 _SPAN_CELLS = 1 << 22
-_BLOCK_COST = 100_000  # Nanoseconds.
+_CELL_COST = 0.5  # Nanoseconds.
 
 
 def unit_for(magnitude: Any) -> Floats:
@@ -60,28 +62,14 @@ class Moments(NamedTuple):
 
     @classmethod
     def _of_span(cls, rows: Floats, n_jobs: int | None) -> Moments:
-        parts: dict[int, Moments] = {}
-
-        def measure_block(block: slice) -> None:
-            parts[block.start] = cls._of_block(rows[block])
-
-        # A block of few rows would be no larger than its moments.
-        _for_blocks(measure_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 128), n_jobs)
-        return cls.merge([parts[start] for start in sorted(parts)])
-
-    @classmethod
-    def _of_block(cls, rows: Floats) -> Moments:
-        # NumPy reduces quickly only along a long contiguous axis.
-        columns = rows.T.astype(FLOAT64, order="C" if rows.shape[1] < 48 else "F")
-        low, high = columns.min(axis=1), columns.max(axis=1)
-        unit = unit_for(np.maximum(-low, high))
-        columns *= unit[:, None]
-        mean = columns.sum(axis=1) / len(rows)
-        columns -= mean[:, None]
-        residual = columns.sum(axis=1) / len(rows)
-        columns -= residual[:, None]
-        deviation = np.sqrt(np.square(columns, out=columns).sum(axis=1) / len(rows))
-        return cls(len(rows), low, high, unit, mean, residual, deviation)
+        (n, d), measure = rows.shape, build_of("_scalers").measure
+        size = max(_BLOCK_CELLS // d, 128)  # A block of few rows is no larger than its moments.
+        blocks = np.empty((-(-n // size), 7, d))
+        task = functools.partial(measure, np.ascontiguousarray(rows), size, blocks)
+        run(task, len(blocks), min(size, n) * (d + 8) * _CELL_COST, n_jobs)
+        return cls.merge(
+            [cls(min(size, n - i * size), *block[:6]) for i, block in enumerate(blocks)]
+        )
 
     @classmethod
     def merge(cls, parts: Sequence[Moments]) -> Moments:
@@ -144,59 +132,29 @@ class Scaling(NamedTuple):
         name: str = "X",
         gaps: bool = False,
     ) -> Floats:
-        return _map_rows(self._forward, rows, dtype, n_jobs, name, gaps)
+        return self._map(rows, dtype, False, n_jobs, name, gaps)
 
     def undo(self, rows: Floats) -> Floats:
-        return _map_rows(self._backward, rows, rows.dtype, None, "X", False)
+        return self._map(rows, rows.dtype, True, None, "X", False)
 
-    def _forward(self, rows: Floats, out: Floats) -> None:
-        shifted = rows * self.unit
-        shifted -= self.origin
-        shifted -= self.residual
-        np.divide(shifted, self.spread, out)
-
-    def _backward(self, rows: Floats, out: Floats) -> None:
-        shifted = rows * self.spread
-        shifted += self.residual
-        shifted += self.origin
-        np.divide(shifted, self.unit, out)
+    def _map(
+        self,
+        rows: Floats,
+        dtype: np.dtype[Any],
+        backward: bool,
+        n_jobs: int | None,
+        name: str,
+        gaps: bool,
+    ) -> Floats:
+        result = np.empty(rows.shape, dtype)
+        task = functools.partial(build_of("_scalers").scale, rows, *self, backward, result)
+        if not all_true(task, len(rows), (rows.shape[1] + 8) * _CELL_COST, n_jobs):
+            if not gaps:
+                check_finite(rows, name)
+            if np.isinf(result).any():
+                advice = f"It is so far from the training rows that scaling it overflows {dtype}."
+                raise cell_error(name, "an extreme value", np.isinf(result), advice)
+        return result
 
 
 SCALINGS = {"standard": Scaling.standard, "minmax": Scaling.minmax}
-
-
-def _map_rows(
-    formula: Callable[[Floats, Floats], None],
-    rows: Floats,
-    dtype: np.dtype[Any],
-    n_jobs: int | None,
-    name: str,
-    gaps: bool,
-) -> Floats:
-    result = np.empty(rows.shape, dtype)
-    faults: list[slice] = []
-
-    def map_block(block: slice) -> None:
-        out = result[block]
-        formula(rows[block], out)
-        if np.count_nonzero(np.isfinite(out)) < out.size:
-            faults.append(block)
-
-    _for_blocks(map_block, len(rows), max(_BLOCK_CELLS // rows.shape[1], 1), n_jobs)
-    if faults and not gaps:
-        check_finite(rows, name)
-    if faults and np.isinf(result).any():
-        advice = f"It is so far from the training rows that scaling it overflows {dtype}."
-        raise cell_error(name, "an extreme value", np.isinf(result), advice)
-    return result
-
-
-def _for_blocks(task: Callable[[slice], None], n_rows: int, size: int, n_jobs: int | None) -> None:
-    """Run `task` on slices of `size` rows, the same slices for any number of threads."""
-
-    def work(start: int, stop: int) -> None:
-        with np.errstate(all="ignore"):  # Callers look at the result instead.
-            for first in range(start * size, stop * size, size):
-                task(slice(first, first + size))
-
-    run(work, -(-n_rows // size), _BLOCK_COST, n_jobs)

@@ -1,6 +1,16 @@
 """Every case, by name. A kind of race is a module with a list of CASES, named below."""
 
-from benchmarks.races import brute, learning, matrices, metrics, prediction, tables, tree
+from benchmarks.races import (
+    brute,
+    estimators,
+    learning,
+    matrices,
+    metrics,
+    prediction,
+    shapes,
+    tables,
+    tree,
+)
 
-_MODULES = (tree, brute, metrics, matrices, prediction, tables, learning)
+_MODULES = (tree, brute, metrics, matrices, prediction, tables, learning, shapes, estimators)
 CASES = {case.name: case for module in _MODULES for case in module.CASES}
