@@ -33,6 +33,7 @@ cdef extern from "_simd.h":
 cdef enum:
     QUERY_BATCH = 96  # Brute force shares each pass over the rows among this many queries.
     PATIENCE = 200_000_000  # nanoseconds
+    SMALL_BUILD = 4096  # rows
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
 
 cdef double inline_time = _parallel.INLINE_TIME
@@ -107,7 +108,9 @@ cdef class Core:
         recipe.kinds = <uint8_t*>address(measure.kinds)
         recipe.gaps, recipe.ending = GAPS[measure.gaps], ENDINGS[measure.ending]
         recipe.leaf_size = leaf_size
-        recipe.build_threads = thread_count(n_jobs) if n_jobs or recipe.n > 4096 else 1
+        # A small build is not worth sharing, or asking the system about.
+        threads = thread_count(n_jobs) if n_jobs is not None or recipe.n > SMALL_BUILD else 1
+        recipe.build_threads = threads if recipe.n > SMALL_BUILD else 1
         self.dtype = X.dtype
         self.direct_dtype = X.dtype if measure.row_map is None else None
         self.borrowed = X if kind == "view" else None
@@ -137,7 +140,10 @@ cdef class Core:
 
         cdef Stage stage = self.handle.kernels.stage(&self.handle.index, number)
         while stage.count:
-            run(task, stage.count, stage.cost, n_jobs)
+            if stage.count == 1:
+                task(0, 1)
+            else:
+                run(task, stage.count, stage.cost, n_jobs)
             number += 1
             stage = self.handle.kernels.stage(&self.handle.index, number)
 
@@ -197,9 +203,11 @@ cdef class Core:
             run(task, count, self.handle.kernels.search_cost(&self.handle.index, k), n_jobs,
                 max(self.batch, QUERY_BATCH) if queries is not None else QUERY_BATCH)
 
-    def query_few(self, Q, k):
+    def query_few(self, Q, k, n_jobs):
         """The answer to a small query that needs no conversion, at the least overhead; or None."""
         if type(Q) is not ndarray or type(k) is not int or Q.dtype is not self.direct_dtype:
+            return None
+        if n_jobs is not None and (type(n_jobs) is not int or n_jobs < -1 or n_jobs == 0):
             return None
         cdef const Index* index = &self.handle.index
         cdef Py_buffer view

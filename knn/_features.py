@@ -125,6 +125,8 @@ class Features(NamedTuple):
         A plain array is not checked for NaN, which the kernels do as they go. Anything else is,
         unless it may have `gaps`.
         """
+        if self.names and not self.columns and (rows := _pandas_numbers(X, self.names)) is not None:
+            return as_matrix(rows, name, dtype, allow_empty=True)
         frame = as_frame(X, name)
         if frame is None and self.columns is None:
             rows = as_matrix(X, name, dtype, allow_empty=True)
@@ -214,6 +216,24 @@ def _cells(table: Any, position: int, name: str) -> Cells:
         return Cells(table[:, position], position, name)
     label = table.columns[position]
     return Cells(table.get_column(label), label, name)
+
+
+def _pandas_numbers(X: Any, names: list[Any]) -> Any:
+    """The rows of a pandas frame of ordinary numbers under these names, or None.
+
+    For one row, asking pandas for each column's type takes many times longer than the search.
+    """
+    from narwhals.dependencies import is_pandas_dataframe
+
+    if not is_pandas_dataframe(X) or X.columns.tolist() != names:
+        return None
+    rows = X.to_numpy()
+    # Beyond this, an integer may have been rounded. NaN fails the test too.
+    return (
+        rows
+        if rows.dtype.kind in "fiu" and np.abs(rows, dtype=float).max(initial=0) < 2**53
+        else None
+    )
 
 
 def _plain_rows(frame: Any) -> Floats | None:

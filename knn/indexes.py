@@ -117,7 +117,7 @@ class Index:
         Rows farther than `max_distance` are left out: their places hold distance infinity and
         row `len(index)`.
         """
-        if n_jobs is None and max_distance is None and (found := self._core.query_few(Q, k)):
+        if max_distance is None and (found := self._core.query_few(Q, k, n_jobs)):
             return found
         queries, shape = self._queries(Q, n_jobs)
         limits = None if max_distance is None else self._radii(max_distance, "max_distance", shape)
