@@ -10,6 +10,7 @@ demo: .venv/.dev
 
 pictures: .venv/.dev
 	$(BIN)/python docs/draw.py
+	$(BIN)/python -m benchmarks.chart
 
 test: .venv/.dev
 	$(BIN)/pytest -q

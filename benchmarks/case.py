@@ -41,8 +41,8 @@ class Problem:
 
     def miniature(self) -> Self:
         """Enough to trigger lazy imports and start thread pools before the clock runs."""
-        y = None if self.y is None else self.y[:512]
-        return replace(self, X=self.X[:512], Q=self.Q[:64], y=y)
+        n = max(512, self.options.get("k", 0))
+        return replace(self, X=self.X[:n], Q=self.Q[:64], y=None if self.y is None else self.y[:n])
 
     def checked_rows(self) -> np.ndarray:
         return np.unique(np.linspace(0, len(self.Q) - 1, 32).astype(int))

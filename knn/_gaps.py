@@ -1,4 +1,4 @@
-"""Missing cells: what they count as, and how a search that meets them is routed.
+"""What a missing cell counts as.
 
 A missing cell counts as the column's average term between two training rows or, if larger, the
 average term between the other row's value and the column. Skipping it would make a nearly empty
@@ -101,24 +101,3 @@ def with_gaps(measure: Measure, mapped: Floats) -> tuple[Measure, Floats]:
     fillers = Fillers([Spread.of(*both, p) for both in zip(mapped.T, nominal, strict=True)])
     wide = fillers.apply(mapped, "X", None)
     return measure._replace(kinds=kinds, gaps="fill", row_map=fillers), wide
-
-
-class SplitSearch(NamedTuple):
-    """Sends queries with gaps to an index that takes them, and the rest to a faster one."""
-
-    complete: Any
-    gappy: Any
-
-    def query(self, Q: Floats, k: int, n_jobs: int | None) -> Any:
-        has_gaps = np.isnan(Q).any(axis=1)
-        try:
-            results = self.complete._results((len(Q), k))
-            for index, chosen in ((self.complete, ~has_gaps), (self.gappy, has_gaps)):
-                for result, part in zip(results, index.query(Q[chosen], k, n_jobs), strict=True):
-                    result[chosen] = part
-        except ValueError:  # Asked together, the faulty row keeps its number.
-            return self.gappy.query(Q, k, n_jobs)
-        return results
-
-    def query_radius(self, Q: Floats, r: Any, n_jobs: int | None) -> Any:
-        return self.gappy.query_radius(Q, r, n_jobs)

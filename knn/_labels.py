@@ -23,6 +23,7 @@ from knn._validation import (
     is_missing,
 )
 
+_MOST_CLASSES = 32  # unless they have ten rows each
 _MOST_CASED_CLASSES = 10  # With more, "a" beside "A" is taken for an alphabet.
 
 
@@ -72,6 +73,22 @@ def of_kept_rows(
         return convert(chosen.tolist() if chosen.dtype == object else chosen, len(kept))
     except RowError as error:
         raise error.shifted("y", int(kept[error.row]) - error.row) from None
+
+
+def read_target(y: Any, target: str, n_rows: int, kept: Integers | None) -> tuple[Array, bool]:
+    """`y` for the kept rows, and whether it holds classes."""
+    discrete = target == "classes" or (target == "auto" and _holds_classes(y))
+    convert = as_labels if discrete else as_targets
+    return of_kept_rows(convert, y, n_rows, kept), discrete
+
+
+def _holds_classes(y: Any) -> bool:
+    values = as_array(y, "y")
+    if values.dtype.kind not in "fiu":
+        return True
+    distinct = np.unique(values[values == values])
+    few = len(distinct) <= max(_MOST_CLASSES, values.size // 10)
+    return few and bool((distinct == np.rint(distinct)).all())
 
 
 def as_targets(y: Any, n_rows: int) -> Floats:

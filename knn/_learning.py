@@ -19,9 +19,9 @@ from knn._core import build_of
 from knn._labels import Labels
 from knn._parallel import run
 from knn._progress import Progress
-from knn._row_maps import principal_axes
 from knn._validation import Floats, Integers
 from knn._voting import vote
+from knn._whitening import principal_axes
 from knn.indexes import build_index
 
 _DIAGONAL_ROUNDS, _FULL_ROUNDS = 2, 6

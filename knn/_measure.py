@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knn._core import KINDS
-from knn._row_maps import Directions, Ranges, RowMap, Sphere, centred, whitening
+from knn._row_maps import Directions, Ranges, RowMap, Sphere, centred
 from knn._scaling import Moments, Scaling
 from knn._validation import FLOAT64, Array, Floats, as_numbers, check_finite
+from knn._whitening import whitening
 
 MINKOWSKI = {
     "euclidean": 2.0,

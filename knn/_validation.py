@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import os
 import sys
 from typing import Any, TypeAlias
 
@@ -116,6 +117,14 @@ def check_count(value: Any, name: str, minimum: int = 1) -> int:
     if value < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}.")
     return value
+
+
+def seed_from(random_state: Any) -> int:
+    if random_state is None:
+        return int.from_bytes(os.urandom(8))
+    if hasattr(random_state, "bytes"):  # A Generator or a RandomState.
+        return int.from_bytes(random_state.bytes(8))
+    return check_count(random_state, "random_state", minimum=0) % 2**64
 
 
 def check_memory(n_bytes: int, what: str) -> None:

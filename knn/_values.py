@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from knn._container import need
-from knn._validation import Array
-from knn._voting import seed_from
+from knn._validation import Array, seed_from
 
 
 def encode(value: Any, arrays: list[Array], where: str) -> Any:

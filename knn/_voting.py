@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -13,7 +12,14 @@ from knn import _votes
 from knn._labels import Labels
 from knn._parallel import run
 from knn._protocol import check_choice
-from knn._validation import FLOAT64, Floats, Integers, as_numbers, cell_error, check_count
+from knn._validation import (
+    FLOAT64,
+    Floats,
+    Integers,
+    as_numbers,
+    cell_error,
+    seed_from,
+)
 
 Weights: TypeAlias = "str | Callable[[Any], Any] | None"
 Draws: TypeAlias = "np.ndarray[Any, np.dtype[np.uint64]]"
@@ -69,14 +75,6 @@ class TieBreak:
         draws = np.empty(len(queries), np.uint64)
         _votes.hash_rows(queries, self.seed, draws)
         return draws
-
-
-def seed_from(random_state: Any) -> int:
-    if random_state is None:
-        return int.from_bytes(os.urandom(8))
-    if hasattr(random_state, "bytes"):  # A Generator or a RandomState.
-        return int.from_bytes(random_state.bytes(8))
-    return check_count(random_state, "random_state", minimum=0) % 2**64
 
 
 def vote(

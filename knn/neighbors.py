@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from knn._labels import read_target
 from knn._search import NeighborSearch, check_mode, search
 from knn._validation import FLOAT64, Array, Floats, Integers, as_numbers
-from knn.weighting import read_target
 
 __all__ = ["NearestNeighbors"]
 
@@ -102,9 +102,9 @@ class NearestNeighbors(NeighborSearch):
             _check_radius(self.radius)
         space, rows = self._fit_space(X)
         if space.metric == "learned":
-            self._fit_index(space, rows, *read_target(y, "classes", space))
+            self._fit_index(space, rows, *read_target(y, "classes", space.n_rows, space.kept))
         elif isinstance(self.feature_weights, str):
-            self._fit_index(space, rows, *read_target(y, "auto", space))
+            self._fit_index(space, rows, *read_target(y, "auto", space.n_rows, space.kept))
         else:
             self._fit_index(space, rows, None)
         return self

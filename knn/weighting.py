@@ -8,13 +8,11 @@ import numpy as np
 
 from knn._features import Features
 from knn._information import Variable, information
-from knn._labels import as_labels, as_targets, of_kept_rows
+from knn._labels import read_target
 from knn._parallel import run
 from knn._protocol import check_choice
 from knn._space import Space
-from knn._validation import Array, Floats, as_array
-
-_MOST_CLASSES = 32  # unless they have ten rows each
+from knn._validation import Array, Floats
 
 
 def mutual_info(
@@ -31,14 +29,9 @@ def mutual_info(
     """
     check_choice(target, "target", ("auto", "classes", "numbers"))
     space, rows = Space.fit(X, "euclidean", None, columns, "allow", "mutual_info", n_jobs)
-    return _measure(space.features, rows, *read_target(y, target, space), n_jobs)[0]
-
-
-def read_target(y: Any, target: str, space: Space) -> tuple[Array, bool]:
-    """`y` for the kept rows, and whether it holds classes."""
-    discrete = target == "classes" or (target == "auto" and _holds_classes(y))
-    convert = as_labels if discrete else as_targets
-    return of_kept_rows(convert, y, space.n_rows, space.kept), discrete
+    return _measure(
+        space.features, rows, *read_target(y, target, space.n_rows, space.kept), n_jobs
+    )[0]
 
 
 def information_weights(
@@ -47,15 +40,6 @@ def information_weights(
     """Each column's mutual information, or all 1 if none has more than chance would give."""
     estimates, chance = _measure(features, rows, y, discrete, n_jobs)
     return estimates if (estimates > chance).any() else np.ones(features.width)
-
-
-def _holds_classes(y: Any) -> bool:
-    values = as_array(y, "y")
-    if values.dtype.kind not in "fiu":
-        return True
-    distinct = np.unique(values[values == values])
-    few = len(distinct) <= max(_MOST_CLASSES, values.size // 10)
-    return few and bool((distinct == np.rint(distinct)).all())
 
 
 def _measure(

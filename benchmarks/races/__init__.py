@@ -2,6 +2,7 @@
 
 from benchmarks.races import (
     brute,
+    calls,
     estimators,
     learning,
     matrices,
@@ -12,5 +13,5 @@ from benchmarks.races import (
     tree,
 )
 
-_MODULES = (tree, brute, metrics, matrices, prediction, tables, learning, shapes, estimators)
+_MODULES = (tree, brute, metrics, matrices, prediction, tables, learning, shapes, estimators, calls)
 CASES = {case.name: case for module in _MODULES for case in module.CASES}
