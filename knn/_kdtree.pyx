@@ -317,7 +317,8 @@ cdef Status search_queries(const Index* index, const Search* search, Py_ssize_t 
     cdef Ticket few[LEAST_SORTED]
     cdef Ticket* tickets = few
     cdef Status status = OK
-    cdef Py_ssize_t batch = min(stop - start, <Py_ssize_t>MOST_SORTED)
+    # Sorting scatters the results, so a small tree takes batches whose results stay in the cache.
+    cdef Py_ssize_t batch = min(stop - start, <Py_ssize_t>MOST_SORTED, 2048 + index.n // 2)
     if batch > LEAST_SORTED:
         tickets = <Ticket*>malloc(batch * (2 * sizeof(Ticket) + sizeof(int32_t)))
         if not tickets:

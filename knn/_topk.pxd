@@ -137,6 +137,7 @@ cdef inline void learn(Guess* guess, const Best* best, bint missed) noexcept nog
 cdef inline void prefetch_result(const Search* search, Py_ssize_t place) noexcept nogil:
     if not search.counts and not search.offsets:
         prefetch(<real*>search.distances + place * search.k)
+        prefetch(<real*>search.distances + (place + 1) * search.k - 1)
         prefetch(search.indices + place * search.k)
         prefetch(search.indices + (place + 1) * search.k - 1)
 

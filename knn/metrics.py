@@ -15,6 +15,7 @@ import numpy as np
 from knn._core import Core, Refusal
 from knn._gaps import with_gaps
 from knn._measure import canonical
+from knn._parallel import run
 from knn._protocol import check_choice
 from knn._refusals import explained
 from knn._space import Space
@@ -111,9 +112,16 @@ def pairwise_similarities(
             f"not {metric!r}. Use 'inverse'."
         )
     matrix = pairwise_distances(X, Y, metric, n_jobs, **options)
-    if kind == "inverse":
-        return np.reciprocal(np.add(matrix, 1, out=matrix), out=matrix)
-    return np.subtract(int(kind == "complement"), matrix, out=matrix)
+
+    def turn(start: int, stop: int) -> None:
+        part = matrix.reshape(-1)[start:stop]
+        if kind == "inverse":
+            np.reciprocal(np.add(part, 1, out=part), out=part)
+        else:
+            np.subtract(int(kind == "complement"), part, out=part)
+
+    run(turn, matrix.size, 0.3, n_jobs)
+    return matrix
 
 
 class _Prepared(NamedTuple):

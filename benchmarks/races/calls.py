@@ -60,8 +60,11 @@ CASES = [
             n,
             n,
             d,
-            lambda knn, p: knn.paired_distances(p.Q, p.X, n_jobs=p.threads),
-            sklearn=("sklearn.metrics.pairwise", lambda m, p: m.paired_distances(p.Q, p.X)),
+            lambda knn, p: knn.paired_distances(p.Q, p.X[: len(p.Q)], n_jobs=p.threads),
+            sklearn=(
+                "sklearn.metrics.pairwise",
+                lambda m, p: m.paired_distances(p.Q, p.X[: len(p.Q)]),
+            ),
         )
         for n, d in ((500_000, 3), (20_000, 200))
     ),
