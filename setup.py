@@ -14,13 +14,14 @@ INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 
+# Each with the bits of the precisions that it is built for.
 KERNELS = {
     "_distances": (32, 64),
     "_kdtree": (32, 64),
     "_maps": (64,),
     "_pairs": (32,),
     "_scalers": (64,),
-}  # and their bits
+}
 PLAIN_MODULES = ["_capi", "_core", "_sorted", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.

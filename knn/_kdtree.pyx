@@ -294,6 +294,7 @@ cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t st
         sort_tickets(<Tree*>index.store, tickets, count, <int32_t*>(tickets + 2 * count),
                      tickets + count)
         tickets += count
+    prefetch_leaf(index, tickets[0].home)
     for i in range(count):
         if i + LOOK_AHEAD < count:
             ahead = tickets[i + LOOK_AHEAD].query

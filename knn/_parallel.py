@@ -63,9 +63,11 @@ def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1)
             job.threads = len(helpers) + 1  # The pool takes no work at interpreter exit.
         with Progress(count, "Working") as progress:
             job.work(progress.reach)
-    finally:
+    except BaseException:
         job.stop()
-        _wait_for(helpers)
+        raise
+    finally:
+        _wait_for(helpers, job)
     if job.errors:
         try:
             raise job.errors[min(job.errors)]
@@ -80,18 +82,19 @@ def all_true(task: Task, count: int, cost: float, n_jobs: int | None) -> bool:
     return all(outcomes)
 
 
-def _wait_for(helpers: list[Future[None]]) -> None:
+def _wait_for(helpers: list[Future[None]], job: _Job) -> None:
     """Even through Ctrl-C: the kernels are writing to arrays that unwinding would free."""
-    interruption = None
+    failure = None
     while helpers:
         try:
             if not helpers[-1].cancel():
-                helpers[-1].exception()
+                failure = helpers[-1].exception() or failure
             helpers.pop()
-        except BaseException as error:
-            interruption = error
-    if interruption:
-        raise interruption
+        except BaseException as interruption:
+            failure = interruption
+            job.stop()
+    if failure:
+        raise failure
 
 
 class _Job:

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -124,4 +126,20 @@ def test_eight_threads_share_one_index(kind):
 def test_the_pool_covers_each_item_once(n_jobs):
     visits = np.zeros(10_007, int)
     run(lambda start, stop: np.add.at(visits, slice(start, stop), 1), len(visits), 1e5, n_jobs)
+    assert (visits == 1).all()
+
+
+def test_a_range_that_a_helper_hands_back_last_is_still_done():
+    visits, helping = np.zeros(64, int), threading.Event()
+
+    def task(start, stop):
+        if threading.current_thread() is threading.main_thread():
+            assert helping.wait(30)
+        elif not helping.is_set():
+            helping.set()
+            time.sleep(0.2)  # By now the caller has run out of ranges.
+            return True
+        visits[start:stop] += 1
+
+    run(task, len(visits), 1e6, 2)
     assert (visits == 1).all()
