@@ -6,6 +6,7 @@ from typing_extensions import disjoint_base
 from knn._measure import Measure
 from knn._validation import Floats, Integers
 
+__pyx_capi__: dict[str, object]
 SUPPORTED: tuple[str, ...]
 INSTRUCTION_SET: str
 ENDINGS: dict[str, int]
