@@ -17,6 +17,7 @@ from knn._topk cimport *
 
 cdef enum:
     MOST_GROUPED = 192
+    LEAST_JUDGED = 24
     GROUP_BYTES = 1 << 23  # of candidates
 
 
@@ -106,6 +107,8 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
         if space.bests[i].starved:
             bad_query[0] = start + i
             return OUT_OF_RANGE
+    if 2 * plain.count > count >= LEAST_JUDGED:
+        space.screened = False  # On this data the screen only adds to the scan.
     space.scanned += plain.count + rescaled.count
     return OK
 

@@ -21,6 +21,7 @@ from knn._topk cimport *
 
 cdef enum:
     MEASURE_COST = 10  # of a kept row, in rows of the plain scan
+    CACHE_CELLS = 1 << 22
     KEEP_COST = 100  # of keeping a row, in cells of the plain scan
 
 
@@ -141,6 +142,9 @@ cdef inline bint conclude(const Index* index, Sieve* sieve, real* panel) noexcep
     if sieve.limit < 0:
         return False
     measure_kept(index, sieve, kth_code_key(sieve), panel)
+    # Rows that are far apart in a large index come from memory, which costs more still.
+    if sieve.count * MEASURE_COST * (3 if index.n * index.d > CACHE_CELLS else 1) > index.n:
+        return False
     measure_kept(index, sieve, INFINITE, panel)
     return proven_limit(index, sieve) <= sieve.limit
 
