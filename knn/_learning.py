@@ -21,7 +21,7 @@ from knn._parallel import run
 from knn._progress import Progress
 from knn._validation import Floats, Integers
 from knn._voting import vote
-from knn._whitening import principal_axes
+from knn._whitening import decomposed, principal_axes
 from knn.indexes import build_index
 
 _DIAGONAL_ROUNDS, _FULL_ROUNDS = 2, 6
@@ -93,7 +93,9 @@ class _Trainer:
         sums = np.column_stack([np.bincount(self.classes, column) for column in points.T])
         spread = np.vstack([sums / np.sqrt(np.maximum(sizes, 1)), points / math.sqrt(len(matrix))])
         few = width <= len(spread) < len(matrix)
-        vectors = (principal_axes(spread) if few else np.linalg.eigh(spread.T @ spread))[1]
+        vectors = (
+            principal_axes(spread) if few else decomposed(np.linalg.eigh, spread.T @ spread)
+        )[1]
         return vectors[:, : -width - 1 : -1].T @ matrix
 
     def improve(self, matrix: Floats, diagonal: bool) -> Floats:
@@ -102,7 +104,7 @@ class _Trainer:
 
         if not diagonal and len(self.rows) < self.rows.shape[1]:
             # Every step lies in the rows' span, which takes far fewer parameters than the columns.
-            span = np.linalg.qr(self.rows.T.astype(float))[0]
+            span = decomposed(np.linalg.qr, self.rows.T.astype(float))[0]
             within = _Trainer(
                 (self.rows @ span).astype(np.float32), self.classes, self.loss, self.n_jobs
             )

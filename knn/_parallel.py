@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from knn._machine import available_cores
 from knn._progress import Progress
@@ -73,6 +73,15 @@ def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1)
             raise job.errors[min(job.errors)]
         finally:
             job.errors.clear()  # The traceback refers to the job, and would keep its arrays.
+
+
+def interruptibly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Make one long NumPy call on the pool, so that Ctrl-C can leave it to finish unheeded."""
+    try:
+        future = _pool().submit(function, *arguments)
+    except RuntimeError:  # The pool takes no work at interpreter exit.
+        return function(*arguments)
+    return future.result()
 
 
 def all_true(task: Task, count: int, cost: float, n_jobs: int | None) -> bool:

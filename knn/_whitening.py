@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from knn._parallel import interruptibly
 from knn._row_maps import Projection
 from knn._scaling import Moments, Scaling
 from knn._validation import FLOAT64, Floats, as_numbers, check_finite
 
+_QUICK_SIZE = 500  # A larger decomposition may outlast the patience of someone at Ctrl-C.
 _EPSILON = float(np.finfo(FLOAT64).eps)
 
 
@@ -37,7 +41,7 @@ def _root(VI: Any, rows: Floats) -> Floats:
     for scales, rounding in ((diagonal, epsilon**0.5), (np.ones(d), 8 * d * epsilon)):
         divisors = np.where(scales > 0, scales, 1)
         balanced = matrix / divisors / divisors[:, None]
-        values, vectors = np.linalg.eigh((balanced + balanced.T) / 2)
+        values, vectors = decomposed(np.linalg.eigh, (balanced + balanced.T) / 2)
         if values[-1] > 0 and values[0] >= -rounding * values[-1]:
             kept = values > d * _EPSILON * values[-1]
             return scales[:, None] * vectors[:, kept] * np.sqrt(values[kept])
@@ -46,7 +50,7 @@ def _root(VI: Any, rows: Floats) -> Floats:
 
 def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     """The leading part of `eigh(rows.T @ rows)`, for few wide rows: that would cost d³."""
-    _, singular, axes = np.linalg.svd(rows, full_matrices=False)
+    _, singular, axes = decomposed(functools.partial(np.linalg.svd, full_matrices=False), rows)
     return singular[::-1] ** 2, axes[::-1].T
 
 
@@ -71,7 +75,7 @@ def _inverse_root_covariance(
         for start in range(0, n, step := max(2**21 // d, d)):
             block = scaling.apply(rows[start : start + step], FLOAT64, n_jobs)
             correlations += block.T @ block
-        values, vectors = np.linalg.eigh(correlations / (n - 1))
+        values, vectors = decomposed(np.linalg.eigh, correlations / (n - 1))
     noise = max(8 * _EPSILON, (8 * float(np.finfo(rows.dtype).eps)) ** 2)
     kept = values > d * noise * values[-1]
     deviations = (scaling.spread / scaling.unit)[:, None]
@@ -82,5 +86,11 @@ def _inverse_root_covariance(
     if kept.sum() == (moments.low < moments.high).sum():
         return root
     # The pseudo-inverse ignores the part of a difference that is orthogonal to the data's span.
-    span = np.linalg.qr(deviations * vectors)[0]
+    span = decomposed(np.linalg.qr, deviations * vectors)[0]
     return span @ (span.T @ root)
+
+
+def decomposed(decompose: Callable[[Floats], Any], matrix: Floats) -> Any:
+    return (
+        interruptibly(decompose, matrix) if min(matrix.shape) > _QUICK_SIZE else decompose(matrix)
+    )

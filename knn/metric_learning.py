@@ -119,7 +119,7 @@ class NCA(MetricLearner):
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(400, 3))
+    >>> X = np.random.default_rng(0).normal(size=(1000, 10))
     >>> weights = NCA().fit(X, X[:, 1] > 0).mahalanobis_matrix_.diagonal()
     >>> int(weights.argmax())
     1

@@ -143,3 +143,22 @@ def test_a_range_that_a_helper_hands_back_last_is_still_done():
 
     run(task, len(visits), 1e6, 2)
     assert (visits == 1).all()
+
+
+def test_ctrl_c_does_not_wait_for_a_large_decomposition():
+    script = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def endless(matrix):
+    try:
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Event().wait()
+    finally:
+        os._exit(1)  # Unlike LAPACK, this stand-in could be interrupted, but must not be.
+np.linalg.eigh = endless
+try:
+    knn.BruteForce(np.eye(600), "mahalanobis", VI=np.eye(600))
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+    os._exit(0)"""
+    assert output_of(SETUP + script) == "interrupted"
