@@ -21,9 +21,14 @@ _OF_NUMPY_KIND: dict[str, str | None] = dict.fromkeys("fiu", NUMBER)
 _OF_NUMPY_KIND |= {"b": BOOLEAN, "M": DATE, "m": DURATION, "U": TEXT, "T": TEXT, "O": None}
 
 
+def has_columns(X: Any) -> bool:
+    """Whether `X` may be a data frame, judged without importing narwhals."""
+    return hasattr(type(X), "columns")
+
+
 def as_frame(X: Any, name: str) -> Any:
     """`X` as a narwhals frame, or None if it is not a frame."""
-    if not hasattr(type(X), "columns"):
+    if not has_columns(X):
         return None
     import narwhals
 

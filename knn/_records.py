@@ -19,7 +19,7 @@ from knn._row_maps import Directions, Projection, Ranges, RowMap, Sphere
 from knn._scaling import Scaling
 from knn._space import Space
 from knn._validation import FLOAT32, FLOAT64, Array, check_count
-from knn.indexes import BruteForce, Index, KDTree
+from knn.indexes import BruteForce, Index, KDTree, cut_count
 
 Record: TypeAlias = dict[str, Any]
 
@@ -178,7 +178,7 @@ def read_index(record: Record) -> Index:
     listed[order] = True
     need(listed.all(), "the row numbers")
     # Cuts only say where a search starts. Its bounds come from boxes, which are measured anew.
-    cuts = 1 << ((n - 1) // leaf_size).bit_length()
+    cuts = cut_count(n, leaf_size)
     columns = positions(record["cut_columns"], np.int32, cuts, d, "the cuts")
     values = array(record["cut_values"], rows.dtype, (cuts,), "the cuts")
     return KDTree._of(features, measure, rows, leaf_size, None, (order, columns, values))

@@ -19,7 +19,7 @@ from knn._space import Space
 from knn._split_search import SplitSearch
 from knn._validation import Floats, Integers, RowError, check_count, check_memory
 from knn.explanation import Explanation
-from knn.indexes import Index, index_rows
+from knn.indexes import ALGORITHMS, Index, index_rows
 from knn.metric_learning import MetricLearner
 from knn.weighting import information_weights
 
@@ -133,7 +133,7 @@ class NeighborSearch(Estimator):
 
     def _fit_space(self, X: Any) -> tuple[Space, Floats]:
         self._checked_count(self.n_neighbors)
-        check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "brute", "ball_tree"))
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
         thread_count(self.n_jobs)
         metric = self._metric_name()
         if metric is self.metric and metric != "precomputed":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn._cells import naming_columns
+from knn._cells import has_columns, naming_columns
 from knn._features import Features
 from knn._gaps import with_gaps
 from knn._measure import MINKOWSKI, TABULAR, Measure, checked_weights, measure_of
@@ -143,7 +143,7 @@ class Space(NamedTuple):
 
 
 def _allows_gaps(missing: str, X: Any) -> bool:
-    return missing == "allow" or (missing == "auto" and hasattr(type(X), "columns"))
+    return missing == "allow" or (missing == "auto" and has_columns(X))
 
 
 def empty_row_error(name: str, row: int) -> RowError:

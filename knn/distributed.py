@@ -19,6 +19,7 @@ from knn._scaling import SCALINGS
 from knn._shards import Found, Queries, at_rows
 from knn._validation import Array, as_array, check_count
 from knn._voting import TieBreak, Weights, average, vote, weigh
+from knn.indexes import ALGORITHMS
 
 try:
     import dask
@@ -73,7 +74,7 @@ class _Sharded(NeighborPredictor):
     def _split(self, X: Any, y: Any) -> tuple[Any, Any, list[tuple[Any, int]]]:
         """The space, `X` in blocks of rows, and the same blocks of `y`."""
         self._check_count(self.n_neighbors)
-        check_choice(self.algorithm, "algorithm", ("auto", "kd_tree", "brute", "ball_tree"))
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_choice(self.scale, "scale", ("auto", *SCALINGS, None))
         for name, supported in (
             ("columns", self.columns is None),

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from knn._cells import has_columns
 from knn._choice import build_faster
 from knn._core import Core, Refusal
 from knn._features import Features
@@ -21,6 +22,7 @@ from knn._validation import (
     check_memory,
 )
 
+ALGORITHMS = ("auto", "kd_tree", "brute", "ball_tree")
 _RESULT_BYTES = 8  # for a row number, beside its distance
 
 
@@ -214,7 +216,7 @@ class Index:
         if Q is None:
             return None, (len(self),)
         is_point = False
-        if not hasattr(type(Q), "columns"):
+        if not has_columns(Q):
             Q = as_numbers(Q, "Q", self.dtype)
             is_point = Q.ndim == 1
         queries = self._features.read(Q[None] if is_point else Q, self.dtype, "Q")
@@ -272,7 +274,7 @@ class KDTree(Index):
 
     def _layout(self) -> tuple[Floats, Array, Array, Floats]:
         """The rows in the tree's order, their numbers, and each node's cut: column and value."""
-        nodes = 1 << ((len(self) - 1) // self._core.leaf_size).bit_length()
+        nodes = cut_count(len(self), self._core.leaf_size)
         arrays = (
             np.empty(len(self), np.int32),
             np.zeros(nodes, np.int32),
@@ -330,6 +332,11 @@ def index_rows(
     if algorithm == "brute" or measure.gaps:  # A missing cell has no place in a tree.
         return brute(mapped)
     return tree(mapped) if algorithm == "kd_tree" else build_faster(mapped, tree, brute)
+
+
+def cut_count(n_rows: int, leaf_size: int) -> int:
+    """The length of a tree's arrays of cuts: its leaves, rounded up to a power of two."""
+    return 1 << ((n_rows - 1) // leaf_size).bit_length()
 
 
 def _read(

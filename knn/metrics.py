@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knn._cells import has_columns
 from knn._core import Core, Refusal
 from knn._gaps import with_gaps
 from knn._measure import canonical
@@ -173,4 +174,4 @@ def _filled(
 
 
 def _is_point(value: Any, name: str) -> bool:
-    return not hasattr(type(value), "columns") and as_array(value, name).ndim == 1
+    return not has_columns(value) and as_array(value, name).ndim == 1
