@@ -3,7 +3,7 @@ BIN := .venv/bin
 COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h knn/include/*.h)
 KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_metrics.py
 
-.PHONY: demo pictures test test-simd test-install sanitize lint race race-c bench profile
+.PHONY: demo pictures test test-simd test-install sanitize lint race bench profile
 
 demo: .venv/.dev
 	$(BIN)/python examples/digits.py
@@ -34,9 +34,6 @@ lint: .venv/.dev
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)
-
-race-c: .venv/.dev
-	$(BIN)/python -m benchmarks.native
 
 bench: .venv/.bench
 	$(BIN)/pytest benchmarks $(ARGS)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-OURS = "knn"
+OURS, FLOOR = "knn", "floor"
 PHASES = ("build", "query", "total")
 
 Query = Callable[[], Any]
@@ -75,9 +75,11 @@ class Case:
     pilot_share: float = 0.25
     # The query is a loop of single calls, and its time is given for one of them.
     per_call: bool = False
+    # Only moves the bytes that any answer must. Timed where that may rule the target out.
+    floor: Contestant | None = None
 
     def contestant(self, name: str) -> Contestant:
-        return next(entry for entry in self.contestants if entry.name == name)
+        return next(entry for entry in (*self.contestants, self.floor) if entry.name == name)
 
     def generate(self, seed: int, scale: float, threads: int) -> Problem:
         return replace(self.problem(np.random.default_rng(seed), scale), threads=threads)

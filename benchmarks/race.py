@@ -18,7 +18,7 @@ from benchmarks.worker import Worker
 def main() -> int:
     parser = options.parser(__doc__)
     parser.add_argument("--quick", action="store_true", help="reuse the peers' cached times")
-    parser.add_argument("--markdown", action="store_true")
+    parser.add_argument("--markdown", action="store_true", help="end with the manual's table")
     parser.add_argument("--verbose", action="store_true", help="show every peer and setting")
     args = parser.parse_args()
     names = options.select(CASES, args.patterns)
@@ -31,7 +31,7 @@ def main() -> int:
         print(
             "Quick run, for tuning only: peers' times come from earlier runs where there are any."
         )
-    print("\n" + report.header(args.markdown), flush=True)
+    print("\n" + report.header(), flush=True)
 
     start = perf_counter()
     results: list[report.Result] = []
@@ -45,12 +45,14 @@ def main() -> int:
                 skipped.append(f"Skipped {name}: there is no {error.filename}.")
                 continue
             results.append(_race(CASES[name], problem, workers, args))
-            print(report.row(results[-1], args.markdown), flush=True)
+            print(report.row(results[-1]), flush=True)
             if args.verbose:
                 print(report.details(results[-1]), flush=True)
     finally:
         for worker in workers.values():
             worker.close()
+    if args.markdown:
+        print("\n" + report.table(results))
     print("", *skipped, f"{report.summary(results)} Took {perf_counter() - start:.0f} s.", sep="\n")
     return int(any(result.failure for result in results))
 
@@ -65,7 +67,7 @@ def _race(
         if args.quick and cache.exists():
             entries = referee.race([OURS]) + [Entry(**row) for row in json.loads(cache.read_text())]
         else:
-            entries = referee.race(contestant.name for contestant in case.contestants)
+            entries = referee.race(who.name for who in (*case.contestants, case.floor) if who)
             cache.parent.mkdir(parents=True, exist_ok=True)
             cache.write_text(json.dumps([dataclasses.asdict(e) for e in entries if e.name != OURS]))
     return report.Result(case, entries, len(problem.Q))

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from benchmarks.case import OURS, Case, Problem
+from benchmarks.case import FLOOR, OURS, Case, Problem
 from benchmarks.worker import RetiredError, Worker
 
 _QUALIFYING = 1.8  # A pilot within this factor of the best earns a full round.
@@ -31,6 +31,10 @@ class Entry:
     estimate: float = math.inf  # Of the query time, from the pilot. Never reported as a result.
     exact: bool = True
     failure: str = ""
+
+    @property
+    def is_peer(self) -> bool:
+        return self.name not in (OURS, FLOOR)
 
     @property
     def total(self) -> float:
@@ -56,8 +60,8 @@ class Referee:
                 entries += [Entry(contestant.name, setting) for setting in contestant.settings]
             else:
                 entries.append(Entry(contestant.name, {}, failure="not installed"))
-        ours = [entry for entry in entries if entry.name == OURS]
-        peers = [entry for entry in entries if entry.name != OURS]
+        ours = [entry for entry in entries if not entry.is_peer]
+        peers = [entry for entry in entries if entry.is_peer]
 
         for entry in peers:
             self._run(entry, self._case.pilot_share, peers)
@@ -99,7 +103,7 @@ class Referee:
             entry.estimate = min(entry.estimate, query)
         else:
             entry.query = min(entry.query, query)
-            entry.exact &= bool(self._judge(answers))
+            entry.exact &= entry.name == FLOOR or bool(self._judge(answers))
 
     def _worker(self, name: str) -> Worker:
         if name not in self._workers or not self._workers[name].alive:

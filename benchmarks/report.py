@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from benchmarks.case import OURS, PHASES, Case
+from benchmarks.case import FLOOR, OURS, PHASES, Case
 from benchmarks.referee import Entry
 from benchmarks.timing import duration
 
 _NO_BUILD = 2e-5  # Seconds. A peer this quick has no build step to compare with.
+_WORST = 5
 _COLUMNS = [
-    ("case", "<34"),
+    ("case", "<38"),
     *[
         column
         for phase in PHASES
@@ -34,7 +35,7 @@ class Result:
         return self.ours.failure or ("" if self.ours.exact else "wrong answers")
 
     def best_peer(self, phase: str) -> Entry | None:
-        timed = [e for e in self.entries if e.name != OURS and math.isfinite(getattr(e, phase))]
+        timed = [e for e in self.entries if e.is_peer and math.isfinite(getattr(e, phase))]
         return min(timed, key=lambda entry: getattr(entry, phase), default=None)
 
     def ratio(self, phase: str) -> float | None:
@@ -43,6 +44,15 @@ class Result:
             return None
         return getattr(peer, phase) / getattr(self.ours, phase)
 
+    @property
+    def phase(self) -> str:
+        """The one that sums the case up."""
+        return "query" if self.case.per_call else "total"
+
+    @property
+    def floor(self) -> float:
+        return min((entry.total for entry in self.entries if entry.name == FLOOR), default=0)
+
     def missed(self) -> list[str]:
         return [
             phase
@@ -50,27 +60,46 @@ class Result:
             if (ratio := self.ratio(phase)) is not None and ratio < target
         ]
 
+    def limit(self) -> str:
+        """Why the ratio may be under 2×, where it is."""
+        if (self.ratio(self.phase) or math.inf) >= 2:
+            return ""
+        if self.case.targets[self.phase] < 2 and not self.missed():
+            return "level is the target"
+        if self.floor:
+            best = getattr(self.best_peer(self.phase), self.phase) / self.floor
+            return f"memory: {duration(self.floor)}, {best:.2f}×"
+        return ""
+
     def show(self, seconds: float, phase: str) -> str:
         calls = self.queries if self.case.per_call and phase == "query" else 1
         return duration(seconds / calls)
 
 
-def header(markdown: bool) -> str:
-    if markdown:
-        return "| case | knn | fastest peer | ratio |\n|---|--:|--:|--:|"
+def header() -> str:
     return _line([title for title, _ in _COLUMNS])
 
 
-def row(result: Result, markdown: bool) -> str:
-    """Every phase, or for the manual only the one that sums the case up."""
-    if markdown:
-        cells = _cells(result, "query" if result.case.per_call else "total")
-        return f"| {' | '.join([result.case.name, *cells])} |"
+def table(results: list[Result]) -> str:
+    """The manual's table, from the worst ratio to the best."""
+    rows = [
+        [result.case.name, *_cells(result, result.phase), result.limit()]
+        for result in _worst_first(results)
+    ]
+    head = ["case", "knn", "fastest peer", "ratio", "limit"], ["---", "--:", "--:", "--:", "---"]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [*head, *rows])
+
+
+def _worst_first(results: list[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: result.ratio(result.phase) or math.inf)
+
+
+def row(result: Result) -> str:
     verdict = ", ".join(f"{phase} {target:g}×" for phase, target in result.case.targets.items())
     if result.failure:
         verdict += f"  FAILED: {result.failure}"
     elif missed := result.missed():
-        verdict += f"  MISS: {', '.join(missed)}"
+        verdict += f"  MISS: {', '.join(missed)}  {result.limit()}"
     cells = [cell for phase in PHASES for cell in _cells(result, phase)]
     return _line([result.case.name, *cells, verdict])
 
@@ -110,11 +139,13 @@ def summary(results: list[Result]) -> str:
     ]
     missed = sum(bool(result.missed()) for result in results)
     failed = sum(bool(result.failure) for result in results)
+    worst = [f"{r.case.name} {_cells(r, r.phase)[2]}" for r in _worst_first(results)[:_WORST]]
+    lines.append(f"The worst ratios: {', '.join(worst)}.")
     return "\n".join([*lines, f"{len(results)} cases: {missed} missed, {failed} failed."])
 
 
 def _note(entry: Entry) -> str:
-    if entry.name == OURS:
+    if not entry.is_peer:
         return ""
     if entry.failure:
         return f"{entry.name} {entry.failure}"

@@ -7,11 +7,14 @@ from benchmarks.races import (
     learning,
     matrices,
     metrics,
+    native,
     prediction,
     shapes,
+    storage,
     tables,
     tree,
 )
 
-_MODULES = (tree, brute, metrics, matrices, prediction, tables, learning, shapes, estimators, calls)
+_SEARCHES = (tree, brute, metrics, shapes, native)
+_MODULES = (*_SEARCHES, matrices, calls, prediction, estimators, tables, learning, storage)
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -5,6 +5,8 @@ from types import ModuleType
 from benchmarks import environment, reference
 from benchmarks.case import OURS, Case, Contestant, Problem, Query
 from benchmarks.datasets import Source, embeddings, fashion, gauss, lognormal, student, usps
+from benchmarks.races.floors import COPYING_THE_ROWS
+from benchmarks.races.programs import agreeing
 from benchmarks.races.search import indices_at, problem, query_ours, read_ours
 
 
@@ -21,6 +23,23 @@ def _faiss(faiss: ModuleType, problem: Problem, blas: bool = True, block: int = 
         "chebyshev": faiss.METRIC_Linf,
     }[problem.options["metric"]]
     return lambda: faiss.knn(problem.Q, problem.X, problem.options["k"], metric)
+
+
+def _our_singles(knn: ModuleType, problem: Problem) -> Query:
+    index = knn.BruteForce(problem.X)
+    return lambda: [index.query(row, 10)[1][0] for row in problem.rows]
+
+
+def _faiss_singles(faiss: ModuleType, problem: Problem) -> Query:
+    index = faiss.IndexFlatL2(problem.X.shape[1])
+    index.add(problem.X)
+    return lambda: [index.search(row, 10)[1][0] for row in problem.rows]
+
+
+def _singles(name: str, source: Source, n: int, d: int) -> Case:
+    programs = {OURS: ("knn", _our_singles), "faiss": ("faiss", _faiss_singles)}
+    generate = problem(source, n, 32, d, "f32")
+    return agreeing(f"brute/one-query-{name}-{d}d-f32", generate, programs, per_call=True)
 
 
 def _scikit(neighbors: ModuleType, problem: Problem) -> Query:
@@ -58,6 +77,7 @@ def _case(
         contestants(metric, precision),
         reference.nearest,
         {"total": 1 if environment.held_to_avx2() else target},
+        floor=COPYING_THE_ROWS,
     )
 
 
@@ -81,4 +101,7 @@ CASES = [
     _case("manhattan", gauss, 50_000, 1_000, 64, "f64", 3, metric="manhattan"),
     _case("chebyshev", gauss, 50_000, 2_000, 16, "f32", 3, metric="chebyshev"),
     _case("chebyshev", gauss, 50_000, 500, 128, "f32", 3, metric="chebyshev"),
+    _singles("500", gauss, 500, 32),
+    _singles("5k", gauss, 5_000, 64),
+    _singles("100k", embeddings, 100_000, 384),
 ]

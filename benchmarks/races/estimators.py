@@ -1,17 +1,15 @@
 """The same lines of a user's program, on knn and on scikit-learn. Its answers are the reference."""
 
 import importlib
-from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from benchmarks.case import OURS, Case, Contestant, Problem, Query
+from benchmarks.case import OURS, Case, Problem, Query
 from benchmarks.options import scaled
-
-Program = Callable[[ModuleType, Problem], Query]
-Generate = Callable[[np.random.Generator, float], Problem]
+from benchmarks.races.programs import Generate, Program, agreeing
 
 _NEIGHBORS, _SCALERS = "sklearn.neighbors", "sklearn.preprocessing"
 
@@ -78,6 +76,16 @@ def _scaler(name: str) -> Program:
     return lambda library, problem: lambda: getattr(library, name)().fit_transform(problem.X)
 
 
+def _scale_each_row(library: ModuleType, problem: Problem) -> Query:
+    scaler = library.StandardScaler().fit(problem.X)
+    return lambda: [scaler.transform(row) for row in problem.rows]
+
+
+def _unscale(library: ModuleType, problem: Problem) -> Query:
+    scaler = library.StandardScaler().fit(problem.X)
+    return lambda: scaler.inverse_transform(problem.Q)
+
+
 def _grid(library: ModuleType, problem: Problem) -> Query:
     from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import Pipeline
@@ -89,26 +97,45 @@ def _grid(library: ModuleType, problem: Problem) -> Query:
     return lambda: [search.fit(problem.X, problem.y).cv_results_["mean_test_score"]]
 
 
-def _read(result: Any, row: int) -> Any:
-    return np.array(result[row])
+def _our_shares(knn: ModuleType, problem: Problem) -> Query:
+    model = _classifier(knn, problem).fit(problem.X, problem.y)
+    return lambda: model.explain(problem.Q).shares
+
+
+def _shares_by_hand(library: ModuleType, problem: Problem) -> Query:
+    model = _classifier(library, problem).fit(problem.X, problem.y)
+
+    def explain() -> np.ndarray:
+        squares = (problem.Q[:, None] - problem.X[model.kneighbors(problem.Q)[1]]) ** 2
+        model.predict(problem.Q)
+        return squares / squares.sum(axis=2, keepdims=True)
+
+    return explain
+
+
+def _explain(library: ModuleType, problem: Problem) -> Query:
+    return (_our_shares if library.__name__ == "knn" else _shares_by_hand)(library, problem)
+
+
+def _explain_each_row(library: ModuleType, problem: Problem) -> Query:
+    explain = _explain(library, replace(problem, Q=problem.rows[0]))
+    return lambda: [explain() for _ in problem.rows]
+
+
+def _score(library: ModuleType, problem: Problem) -> Query:
+    model = _classifier(library, problem).fit(problem.X, problem.y)
+    return lambda: np.full(len(problem.Q), model.score(problem.X, problem.y))
 
 
 def _case(
     name: str, data: Generate, program: Program, target: float = 2, module: str = _NEIGHBORS
 ) -> Case:
-    def check(problem: Problem) -> Callable[[list[Any]], bool]:
-        result = program(importlib.import_module(module), problem)()
-        wanted = np.array([_read(result, row) for row in problem.checked_rows()])
-        same = np.allclose if wanted.dtype.kind == "f" else np.array_equal
-        return lambda answers: bool(same(answers, wanted))
-
     modules = {OURS: "knn", "sklearn": module}
     if module == _NEIGHBORS:
         modules["intelex"] = "sklearnex.neighbors"
-    contestants = [Contestant(who, path, program, _read) for who, path in modules.items()]
-    per_call = program is _each_row
-    targets = {"query" if per_call else "total": target}
-    return Case(f"estimator/{name}", data, contestants, check, targets, 1, per_call)
+    programs = {who: (path, program) for who, path in modules.items()}
+    per_call = program in (_each_row, _explain_each_row, _scale_each_row)
+    return agreeing(f"estimator/{name}", data, programs, target, per_call)
 
 
 CASES = [
@@ -121,6 +148,11 @@ CASES = [
     _case("regressor", _data(50_000, 20_000, 5), _regress),
     _case("kneighbors-graph", _data(50_000, 64, 3), _graph),
     _case("radius-neighbors", _data(50_000, 20_000, 3), _radius),
+    _case("score", _data(30_000, 1_000, 6, 10, text=True), _score),
+    _case("explain", _data(50_000, 5_000, 20, 3), _explain),
+    _case("explain-one-row", _data(300_000, 8, 4, 3), _explain_each_row),
+    _case("scale-one-row", _data(1_000, 32, 10), _scale_each_row, module=_SCALERS),
+    _case("inverse-transform", _data(50_000, 100_000, 20), _unscale, module=_SCALERS),
     _case("grid-search", _data(5_000, 1, 12, 4), _grid),
     *(
         _case(f"{name}-{n}x{d}", _data(n, 32, d), _scaler(name), module=_SCALERS)

@@ -29,7 +29,7 @@ def _case(
 ) -> Case:
     contestants = [
         Contestant(OURS, "knn", ours, _whole),
-        Contestant("sklearn", module, theirs, _whole, settings),
+        Contestant(module.partition(".")[0], module, theirs, _whole, settings),
     ]
 
     def check(problem: Problem) -> Callable[[list[Any]], bool]:
@@ -89,6 +89,19 @@ def _their_nca(neighbors: ModuleType, problem: Problem) -> Query:
     return lambda: neighbors.NeighborhoodComponentsAnalysis().fit(problem.X, problem.y).components_
 
 
+def _our_lmnn(knn: ModuleType, problem: Problem) -> Query:
+    return lambda: knn.LMNN(n_jobs=problem.threads).fit(problem.X, problem.y).components_
+
+
+def _their_lmnn(metric_learn: ModuleType, problem: Problem) -> Query:
+    from sklearn.utils import check_X_y
+
+    # Its last release passes a keyword that scikit-learn has since renamed.
+    metric_learn._util.check_X_y = lambda X, y, **options: check_X_y(X, y)
+    metric_learn._util.check_array = lambda X, **options: X
+    return lambda: metric_learn.LMNN(n_neighbors=3).fit(problem.X, problem.y).components_
+
+
 def _scores_well(problem: Problem, scores: np.ndarray) -> bool:
     return len(scores) == len(_KS) and scores.max() > np.bincount(problem.y).max() / len(problem.y)
 
@@ -139,5 +152,14 @@ CASES = [
         _their_nca,
         _beats_no_learning,
         20,
+    ),
+    _case(
+        "lmnn-letter-1000",
+        _real("letter", 1000),
+        _our_lmnn,
+        "metric_learn",
+        _their_lmnn,
+        _beats_no_learning,
+        2,
     ),
 ]

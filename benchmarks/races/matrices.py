@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks import reference
 from benchmarks.case import OURS, Case, Contestant, Problem, Query
 from benchmarks.datasets import gauss
+from benchmarks.races.floors import WRITING_THE_MATRIX
 from benchmarks.races.search import problem
 
 
@@ -76,7 +77,8 @@ def _case(metric: str, n: int, d: int, precision: str, target: float) -> Case:
         peers.insert(0, Contestant("faiss", "faiss", _faiss, _read_faiss))
     generate = problem(gauss, n, n, d, precision, metric=metric)
     name = f"matrix/{metric}-{n}-{d}d-{precision}"
-    return Case(name, generate, [_OURS, *peers], reference.matrix, {"total": target})
+    floor = WRITING_THE_MATRIX if metric == "euclidean" else None
+    return Case(name, generate, [_OURS, *peers], reference.matrix, {"total": target}, floor=floor)
 
 
 CASES = [

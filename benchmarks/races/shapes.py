@@ -10,6 +10,7 @@ from benchmarks import reference
 from benchmarks.case import OURS, Case, Contestant, Problem, Query
 from benchmarks.datasets import gauss, uniform
 from benchmarks.races import brute, tree_contestants
+from benchmarks.races.floors import COPYING_THE_ROWS
 from benchmarks.races.search import problem, query_ours, read_ours
 
 
@@ -44,6 +45,7 @@ def _case(
         reference.nearest,
         {"total": 2},
         share,
+        floor=COPYING_THE_ROWS if d > 8 else None,
     )
 
 
@@ -58,8 +60,11 @@ def _bytes(rows: np.ndarray) -> np.ndarray:
 CASES = [
     _case("100-rows", 100, 100, 3, 5, "f64"),
     _case("100-rows", 100, 100, 30, 5, "f32"),
-    _case("3M-rows", 3_000_000, 100_000, 3, 4, "f32"),
+    _case("1000-rows", 1_000, 300, 2, 1, "f32"),
+    _case("1000-rows", 1_000, 300, 64, 10, "f32"),
+    _case("10M-rows", 10_000_000, 100_000, 3, 4, "f32"),
     _case("1M-queries", 1_000, 1_000_000, 2, 3, "f64"),
+    _case("1M-queries", 256, 1_000_000, 16, 1, "f32"),
     _case("10-queries", 300_000, 10, 3, 5, "f64"),
     _case("10-queries", 100_000, 10, 96, 5, "f32"),
     _case("line", 300_000, 100_000, 1, 7, "f64"),
