@@ -30,7 +30,8 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd examples/cython/*.pyx
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml knn._core knn._sorted knn._votes
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
+		knn._core knn._matrices knn._sorted knn._votes
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)

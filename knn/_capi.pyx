@@ -3,30 +3,25 @@
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
 
-from knn._core cimport Core, find_kernels
-from knn._engine cimport MOST_ROWS, Handle, new_handle
-from knn._recipe cimport Recipe, put
+from knn._core cimport BRUTE, TREE, VIEW, Core, Kind, find_kernels
+from knn._engine cimport *
+from knn._matrices cimport fill_here
+from knn._recipe cimport Recipe
 from knn._structs cimport *
 from knn.capi cimport *
 
 from knn import indexes
 
 
-cdef enum:
-    VIEW = 0  # beside KNN_KD_TREE and KNN_BRUTE_FORCE
-
 cdef int64_t MOST_VALUES = 1LL << 56  # Sizes in bytes cannot overflow.
 
-# By algorithm and by whether the precision is double. Loading needs the GIL, so it is done now.
+# By kind and by whether the precision is double. Loading needs the GIL, so it is done now.
 cdef const Kernels* kernels[3][2]
-for _algorithm, _kind in {VIEW: "view", KNN_KD_TREE: "tree", KNN_BRUTE_FORCE: "brute"}.items():
-    kernels[<int>_algorithm][0] = find_kernels(_kind, 4)
-    kernels[<int>_algorithm][1] = find_kernels(_kind, 8)
+for _kind in (VIEW, TREE, BRUTE):
+    kernels[<int>_kind][0], kernels[<int>_kind][1] = find_kernels(_kind, 4), find_kernels(_kind, 8)
 
 
 cdef const char* message(knn_status status) noexcept nogil:
@@ -78,13 +73,17 @@ cdef knn_status check_rows(const knn_rows* rows) noexcept nogil:
     return KNN_OK if rows.count == 0 or is_usable(rows.data, rows.precision) else KNN_BAD_POINTER
 
 
-cdef knn_status check_queries(const Handle* handle, const knn_rows* queries) noexcept nogil:
-    cdef knn_status status = check_rows(queries) if handle else KNN_BAD_POINTER
+cdef knn_status check_alike(const knn_rows* queries, size_t itemsize, Py_ssize_t d) noexcept nogil:
+    cdef knn_status status = check_rows(queries)
     if status != KNN_OK:
         return status
-    if <size_t>queries.precision != handle.itemsize:
+    if <size_t>queries.precision != itemsize:
         return KNN_BAD_PRECISION
-    return KNN_OK if queries.columns == handle.index.d else KNN_BAD_SIZE
+    return KNN_OK if queries.columns == d else KNN_BAD_SIZE
+
+
+cdef knn_status check_queries(const Handle* handle, const knn_rows* queries) noexcept nogil:
+    return check_alike(queries, handle.itemsize, handle.index.d) if handle else KNN_BAD_POINTER
 
 
 cdef bint is_valid(const knn_metric* metric, const knn_rows* rows) noexcept nogil:
@@ -100,8 +99,8 @@ cdef bint is_valid(const knn_metric* metric, const knn_rows* rows) noexcept nogi
     return any_positive and metric.p > 0 and (metric.p == 2 or not metric.squared)
 
 
-cdef knn_status create(const knn_rows* rows, const knn_metric* metric, int algorithm,
-                       int64_t leaf_size, Handle** created) noexcept nogil:
+cdef knn_status prepare(const knn_rows* rows, const knn_metric* metric, Kind kind,
+                        int64_t leaf_size, Recipe* recipe) noexcept nogil:
     cdef knn_metric euclidean = knn_metric(2, NULL, 0)
     cdef knn_status status = check_rows(rows)
     if status != KNN_OK:
@@ -112,32 +111,11 @@ cdef knn_status create(const knn_rows* rows, const knn_metric* metric, int algor
         metric = &euclidean
     if not is_valid(metric, rows):
         return KNN_BAD_METRIC
-    cdef Recipe recipe = Recipe(
-        kernels[algorithm][rows.precision == KNN_FLOAT64], rows.precision, rows.count, rows.columns,
-        metric.p, metric.weights, NULL, NO_GAPS, AS_IS if metric.squared else WHOLE_ROOT,
-        leaf_size, 1)
-    cdef Handle* handle = new_handle(&recipe)
-    status = public_status(run_stages(handle, rows.data)) if handle else KNN_NO_MEMORY
-    if status == KNN_OK:
-        created[0] = handle
-    else:
-        free(handle)
-    return status
-
-
-cdef Status run_stages(Handle* handle, const void* X) noexcept nogil:
-    cdef void* scratch = allocate(handle.index.scratch_size)
-    cdef Status status = OK if scratch else NO_MEMORY
-    cdef Py_ssize_t tasks
-    cdef int stage = 0
-    while status == OK:
-        tasks = handle.kernels.stage(&handle.index, stage).count
-        if tasks == 0:
-            break
-        status = handle.kernels.build(&handle.index, X, scratch, stage, 0, tasks)
-        stage += 1
-    free(scratch)
-    return status
+    recipe[0] = Recipe(
+        kernels[<int>kind][rows.precision == KNN_FLOAT64], rows.precision, rows.count, rows.columns,
+        rows.count, metric.p, metric.weights, NULL, NO_GAPS,
+        AS_IS if metric.squared else WHOLE_ROOT, leaf_size, 1)
+    return KNN_OK
 
 
 cdef knn_status build(const knn_rows* rows, const knn_metric* metric, int32_t algorithm,
@@ -147,7 +125,18 @@ cdef knn_status build(const knn_rows* rows, const knn_metric* metric, int32_t al
     index[0] = NULL
     if algorithm != KNN_KD_TREE and algorithm != KNN_BRUTE_FORCE:
         return KNN_BAD_ALGORITHM
-    return create(rows, metric, algorithm, leaf_size, <Handle**>index)
+    cdef Recipe recipe
+    cdef knn_status status = prepare(rows, metric, TREE if algorithm == KNN_KD_TREE else BRUTE,
+                                     leaf_size, &recipe)
+    if status != KNN_OK:
+        return status
+    cdef Handle* handle = new_handle(&recipe)
+    status = public_status(build_here(handle, rows.data)) if handle else KNN_NO_MEMORY
+    if status == KNN_OK:
+        index[0] = <knn_index*>handle
+    else:
+        free(handle)
+    return status
 
 
 cdef void free_index(knn_index* index) noexcept nogil:
@@ -163,7 +152,7 @@ cdef knn_status borrow(PyObject* python_index, const knn_index** index) noexcept
     core = getattr(owner, "_core", None) if isinstance(owner, indexes.Index) else None
     if not isinstance(core, Core):
         return KNN_NOT_AN_INDEX
-    if (<Core>core).direct_dtype is None or (<Core>core).handle.index.metric.tabular:
+    if (<Core>core).maps_rows or (<Core>core).handle.index.metric.tabular:
         return KNN_BAD_METRIC
     index[0] = <const knn_index*>(<Core>core).handle
     return KNN_OK
@@ -179,23 +168,9 @@ cdef knn_status describe(const knn_index* index, knn_rows* shape) noexcept nogil
 
 cdef knn_status search_within(const Handle* handle, const knn_rows* queries, double radius,
                               Search* search) noexcept nogil:
-    cdef double rounded_radius
-    cdef Py_ssize_t bad_query
     if not radius >= 0:
         return KNN_BAD_RADIUS
-    if queries.count == 0:
-        return KNN_OK
-    put(&rounded_radius, 0, radius, handle.itemsize)
-    search.queries, search.radii = queries.data, &rounded_radius if radius < INFINITY else NULL
-    return public_status(
-        handle.kernels.search(&handle.index, search, 0, queries.count, &bad_query))
-
-
-cdef inline Search listing(int64_t k, void* distances, int64_t* indices) noexcept nogil:
-    cdef Search search
-    memset(&search, 0, sizeof(Search))
-    search.k, search.distances, search.indices = k, distances, indices
-    return search
+    return public_status(search_here(handle, queries.data, queries.count, radius, search))
 
 
 cdef knn_status query(const knn_index* index, const knn_rows* queries, int64_t k,
@@ -228,7 +203,6 @@ cdef knn_status query_radius(const knn_index* index, const knn_rows* queries, do
                              int64_t* offsets, int64_t capacity, void* distances,
                              int64_t* indices) noexcept nogil:
     cdef Search search = listing(0, distances, indices)
-    cdef Py_ssize_t i
     if not is_usable(offsets, 8):
         return KNN_BAD_POINTER
     if capacity < 0:
@@ -238,10 +212,7 @@ cdef knn_status query_radius(const knn_index* index, const knn_rows* queries, do
         return status
     if capacity and not (is_usable(distances, queries.precision) and is_usable(indices, 8)):
         return KNN_BAD_POINTER
-    offsets[0] = 0
-    for i in range(queries.count):
-        search.k = max(search.k, offsets[i + 1])
-        offsets[i + 1] += offsets[i]
+    search.k = accumulate(offsets, queries.count)
     if offsets[queries.count] > capacity:
         return KNN_BUFFER_TOO_SMALL
     search.offsets = offsets
@@ -250,19 +221,15 @@ cdef knn_status query_radius(const knn_index* index, const knn_rows* queries, do
 
 cdef knn_status matrix(const knn_rows* queries, const knn_rows* rows, const knn_metric* metric,
                        void* distances) noexcept nogil:
-    cdef Handle* view = NULL
-    cdef Py_ssize_t bad_query
-    cdef knn_status status = create(rows, metric, VIEW, 0, &view)
+    cdef Recipe recipe
+    cdef knn_status status = prepare(rows, metric, VIEW, 0, &recipe)
     if status == KNN_OK:
-        status = check_queries(view, queries)
-    if status == KNN_OK and queries.count and not is_usable(distances, view.itemsize):
-        status = KNN_BAD_POINTER
-    if status == KNN_OK:
-        status = public_status((<const MatrixKernels*>view.kernels).fill(
-            &view.index, queries.data, Block(0, queries.count, 0, rows.count), FULL, distances,
-            &bad_query))
-    free(view)
-    return status
+        status = check_alike(queries, recipe.itemsize, recipe.d)
+    if status != KNN_OK:
+        return status
+    if queries.count and not is_usable(distances, recipe.itemsize):
+        return KNN_BAD_POINTER
+    return public_status(fill_here(&recipe, rows.data, queries.data, queries.count, distances))
 
 
 cdef knn_status distance(const void* a, const void* b, int64_t columns, int32_t precision,

@@ -26,14 +26,17 @@ _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the c
 _CACHE_BYTES = 1 << 24
 
 
+def suits_a_tree(n: int, d: int) -> bool | None:
+    """The answer where the shape decides, or where a trial would cost more than a wrong choice."""
+    if d <= 5:
+        return True
+    return d <= 8 if n < 1000 or n < 64 * d else None
+
+
 def build_faster(
     rows: Floats, tree: Callable[[Floats], Index], brute: Callable[[Floats], Index]
 ) -> Index:
     n, d = rows.shape
-    if d <= 5:
-        return tree(rows)
-    if n < max(1000, 64 * d):  # A trial would cost more than a wrong choice.
-        return tree(rows) if d <= 8 else brute(rows)
     screen_cost = 170 * math.log2(n / 200) + n * (0.015 + 0.0014 * d)
     row_cost = (d + 2) * rows.itemsize * 0.0045
     step = max(_LEAST_STEP, n // max(_SAMPLE_CELLS // d, 1024))

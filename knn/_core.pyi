@@ -1,4 +1,4 @@
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from typing_extensions import disjoint_base
@@ -9,25 +9,22 @@ from knn._validation import Floats, Integers
 __pyx_capi__: dict[str, object]
 SUPPORTED: tuple[str, ...]
 INSTRUCTION_SET: str
-ENDINGS: dict[str, int]
-GAPS: dict[str | None, int]
 KINDS: dict[str, int]
 
-class Refusal(Exception): ...
-
 def build_of(module: str, bits: int = 64) -> Any: ...
+def plain_width(X: object) -> int: ...
 
 @disjoint_base
 class Core:
-    def __new__(
-        cls,
-        kind: str,
+    @staticmethod
+    def of(
+        is_tree: bool,
         X: Floats,
         measure: Measure,
         leaf_size: int,
         n_jobs: int | None,
-        arrangement: Any = None,
-    ) -> Self: ...
+        arrangement: Any,
+    ) -> Core: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
@@ -55,6 +52,10 @@ class Core:
         effort: Integers | None = None,
         box: Floats | None = None,
     ) -> None: ...
-    def query_few(self, Q: object, k: object, n_jobs: object) -> tuple[Floats, Integers] | None: ...
-    def fill(self, queries: Floats | None, matrix: Floats, n_jobs: int | None) -> None: ...
-    def pair(self, queries: Floats, distances: Floats, n_jobs: int | None) -> None: ...
+    def query_few(
+        self, Q: object, k: object, n_jobs: object, max_distance: object
+    ) -> tuple[Floats, Integers] | None: ...
+    def count_few(self, Q: object, r: object, n_jobs: object) -> Integers | None: ...
+    def list_few(
+        self, Q: object, r: object, n_jobs: object
+    ) -> tuple[Floats, Integers, Integers] | None: ...

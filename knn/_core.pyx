@@ -1,6 +1,7 @@
 """Python's side of the kernels: picks the instruction set, owns the memory, releases the GIL.
 
-Callers pass aligned C-ordered arrays of the right type and size; knn/indexes.py sees to that.
+Callers pass aligned C-ordered arrays of the right type and size. The exception is the `few`
+methods, which take anything, and answer at the least overhead or else return None.
 """
 
 cimport cython
@@ -8,9 +9,10 @@ from cpython.buffer cimport (
     PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
 )
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from knn._engine cimport *
 from knn._recipe cimport Recipe
@@ -23,6 +25,7 @@ import numpy
 
 from knn import _parallel
 from knn._parallel import run, thread_count
+from knn._refusals import refuse
 
 
 cdef extern from "_simd.h":
@@ -34,10 +37,12 @@ cdef enum:
     QUERY_BATCH = 96  # Brute force shares each pass over the rows among this many queries.
     PATIENCE = 200_000_000  # nanoseconds
     SMALL_BUILD = 4096  # rows
+    FEW_RESULTS = 1 << 16
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
 
 cdef double inline_time = _parallel.INLINE_TIME
 cdef object empty = numpy.empty, ndarray = numpy.ndarray, int64 = numpy.dtype(numpy.int64)
+cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.float64)
 
 SUPPORTED = ("baseline",) + ("avx2",) * bool(knn_has_avx2()) + ("avx512",) * bool(knn_has_avx512())
 INSTRUCTION_SET = os.environ.get("KNN_SIMD") or SUPPORTED[len(SUPPORTED) - 1]
@@ -45,15 +50,13 @@ if INSTRUCTION_SET not in SUPPORTED:
     raise ImportError(
         f"KNN_SIMD is {INSTRUCTION_SET!r}, but this processor runs only: {', '.join(SUPPORTED)}.")
 
-ENDINGS = {"root": WHOLE_ROOT, "none": AS_IS, "mean": MEAN, "cosine": COSINE, "arc": ARC}
-GAPS = {None: NO_GAPS, "skip": SKIP_GAPS, "fill": FILL_GAPS}
 KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_gaps": HAS_GAPS}
 
+cdef dict ENDINGS = {
+    "root": WHOLE_ROOT, "none": AS_IS, "mean": MEAN, "cosine": COSINE, "arc": ARC}
+cdef dict GAPS = {None: NO_GAPS, "skip": SKIP_GAPS, "fill": FILL_GAPS}
 cdef dict builds = {}
-
-
-class Refusal(Exception):
-    """Raised with (whether the input was finite, the query's row or -1)."""
+cdef const Kernels* tables[3][2]  # by kind, and by whether the precision is double
 
 
 def build_of(str module, int bits=64):
@@ -63,10 +66,13 @@ def build_of(str module, int bits=64):
     return builds[module, bits]
 
 
-cdef const Kernels* find_kernels(str kind, size_t itemsize) except NULL:
-    build = build_of("_kdtree" if kind == "tree" else "_distances", 8 * itemsize)
-    return <Kernels*>PyCapsule_GetPointer(
-        build.matrix_kernels if kind == "view" else build.kernels, NULL)
+cdef const Kernels* find_kernels(Kind kind, size_t itemsize) except NULL:
+    cdef const Kernels** table = &tables[<int>kind][itemsize == 8]
+    if not table[0]:
+        build = build_of("_kdtree" if kind == TREE else "_distances", 8 * itemsize)
+        table[0] = <Kernels*>PyCapsule_GetPointer(
+            build.matrix_kernels if kind == VIEW else build.kernels, NULL)
+    return table[0]
 
 
 cdef void* address(array) except? NULL:
@@ -80,52 +86,94 @@ cdef void* address(array) except? NULL:
     return memory
 
 
+cdef Rows plain_rows(array) except *:
+    """A point or a matrix, if the kernels can take it as it is and it is not empty."""
+    cdef Rows rows = Rows(NULL, 0, 0, 0, False)
+    cdef Py_buffer view
+    if type(array) is not ndarray:
+        return rows
+    dtype = array.dtype
+    if not (dtype is float64 or dtype is float32 or dtype == float64 or dtype == float32):
+        return rows
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    if (1 <= view.ndim <= 2 and view.len and <size_t>view.buf % view.itemsize == 0
+            and PyBuffer_IsContiguous(&view, b"C")):
+        rows = Rows(view.buf, view.shape[0] if view.ndim == 2 else 1, view.shape[view.ndim - 1],
+                    view.itemsize, view.ndim == 1)
+    PyBuffer_Release(&view)
+    return rows
+
+
+def plain_width(X):
+    """The columns of a matrix that the kernels can take as it is, or else 0."""
+    cdef Rows rows = plain_rows(X)
+    return 0 if rows.is_point else rows.columns
+
+
+cdef bint is_thread_count(n_jobs) noexcept:
+    return n_jobs is None or type(n_jobs) is int and (n_jobs > 0 or n_jobs == -1)
+
+
+cdef bint is_short(double nanoseconds) noexcept:
+    return nanoseconds < inline_time
+
+
+cdef Recipe recipe_for(Kind kind, Rows rows, measure) except *:
+    if not rows.values:
+        raise TypeError("The kernels take only aligned, C-ordered arrays of floats.")
+    if rows.count > MOST_ROWS:
+        raise ValueError(f"X has {rows.count:,} rows, and an index holds {MOST_ROWS:,} at most.")
+    _, p, ending, weights, kinds, _, gaps = <tuple>measure
+    return Recipe(find_kernels(kind, rows.itemsize), rows.itemsize, rows.count, rows.columns,
+                  rows.count, p, <double*>address(weights), <uint8_t*>address(kinds), GAPS[gaps],
+                  ENDINGS[ending], 0, 1)
+
+
 cdef Arrangement as_arrangement(arrays) except *:
     order, columns, values = arrays or (None, None, None)
     return Arrangement(<int32_t*>address(order), <int32_t*>address(columns), address(values))
 
 
-cdef int check(Status status, Py_ssize_t query) except -1:
+cdef int check(Status status, rows, str name, Py_ssize_t row) except -1:
     if status == NO_MEMORY:
         raise MemoryError("There is not enough memory for the search's working space.")
     if status != OK:
-        raise Refusal(status != NOT_FINITE, query)
+        refuse(rows, name, status != NOT_FINITE, row)
     return 0
 
 
 @cython.auto_pickle(False)
 cdef class Core:
-    """A built index. `kind` is "tree", "brute", or "view", which borrows X to fill matrices."""
+    """A built index. Only `of` makes one that can be searched."""
 
-    def __cinit__(self, str kind, X, measure, Py_ssize_t leaf_size, n_jobs, arrangement=None):
-        cdef Recipe recipe
-        recipe.n, recipe.d = X.shape
-        if recipe.n > MOST_ROWS:
-            raise ValueError(f"X has {recipe.n:,} rows, and an index holds {MOST_ROWS:,} at most.")
-        recipe.itemsize = X.itemsize
-        recipe.kernels = find_kernels(kind, recipe.itemsize)
-        recipe.p, recipe.weights = measure.p, <double*>address(measure.weights)
-        recipe.kinds = <uint8_t*>address(measure.kinds)
-        recipe.gaps, recipe.ending = GAPS[measure.gaps], ENDINGS[measure.ending]
+    @staticmethod
+    def of(bint is_tree, X, measure, Py_ssize_t leaf_size, n_jobs, arrangement):
+        cdef Core core = Core.__new__(Core)
+        cdef Recipe recipe = recipe_for(TREE if is_tree else BRUTE, plain_rows(X), measure)
         recipe.leaf_size = leaf_size
-        # A small build is not worth sharing, or asking the system about.
-        threads = thread_count(n_jobs) if n_jobs is not None or recipe.n > SMALL_BUILD else 1
-        recipe.build_threads = threads if recipe.n > SMALL_BUILD else 1
-        self.dtype = X.dtype
-        self.direct_dtype = X.dtype if measure.row_map is None else None
-        self.borrowed = X if kind == "view" else None
+        if recipe.n > SMALL_BUILD:
+            recipe.build_threads = thread_count(n_jobs)
+        core.dtype, core.maps_rows = X.dtype, measure.row_map is not None
         # Sorted queries share what they fetch once there are a few for each leaf.
-        self.batch = recipe.n // 8 if kind == "tree" else 0
-        self.handle = new_handle(&recipe)
-        if not self.handle:
-            raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
-        self.handle.index.given = as_arrangement(arrangement)
-        self.build(X, n_jobs)
+        core.batch = recipe.n // 8 if is_tree else 0
+        core.build(&recipe, X, "X", n_jobs, arrangement)
+        return core
 
     def __dealloc__(self):
         free(self.handle)
 
-    cdef build(self, X, n_jobs):
+    cdef build(self, Recipe* recipe, X, str name, n_jobs, arrangement):
+        self.handle = new_handle(recipe)
+        if not self.handle:
+            raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
+        if arrangement is not None:
+            self.handle.index.given = as_arrangement(arrangement)
+        if is_thread_count(n_jobs) and is_short(build_cost(self.handle)):
+            check(build_here(self.handle, address(X)), X, name, -1)
+        else:
+            self.share_stages(X, name, n_jobs)
+
+    cdef share_stages(self, X, str name, n_jobs):
         scratch = empty(self.handle.index.scratch_size // 8 + 8)
         cdef const void* rows = address(X)
         cdef void* spare = address(scratch)
@@ -136,14 +184,11 @@ cdef class Core:
             with nogil:
                 status = self.handle.kernels.build(
                     &self.handle.index, rows, spare, number, start, stop)
-            check(status, -1)
+            check(status, X, name, -1)
 
         cdef Stage stage = self.handle.kernels.stage(&self.handle.index, number)
         while stage.count:
-            if stage.count == 1:
-                task(0, 1)
-            else:
-                run(task, stage.count, stage.cost, n_jobs)
+            run(task, stage.count, stage.cost, n_jobs)
             number += 1
             stage = self.handle.kernels.stage(&self.handle.index, number)
 
@@ -197,90 +242,69 @@ cdef class Core:
                     &index, &search, first + start, first + stop, &bad_query)
             if status == TOO_SLOW:
                 return True
-            check(status, bad_query)
+            check(status, queries, "Q", bad_query)
 
         if count:
             run(task, count, self.handle.kernels.search_cost(&self.handle.index, k), n_jobs,
                 max(self.batch, QUERY_BATCH) if queries is not None else QUERY_BATCH)
 
-    def query_few(self, Q, k, n_jobs):
-        """The answer to a small query that needs no conversion, at the least overhead; or None."""
-        if type(Q) is not ndarray or type(k) is not int or Q.dtype is not self.direct_dtype:
+    def query_few(self, Q, k, n_jobs, max_distance):
+        if type(k) is not int or not 0 < k <= self.handle.index.n:
             return None
-        if n_jobs is not None and (type(n_jobs) is not int or n_jobs < -1 or n_jobs == 0):
+        cdef Rows queries = self.few_rows(Q, k, max_distance, n_jobs)
+        if not queries.values:
             return None
-        cdef const Index* index = &self.handle.index
-        cdef Py_buffer view
-        PyObject_GetBuffer(Q, &view, PyBUF_STRIDES)
-        cdef int axes = view.ndim
-        cdef Py_ssize_t count = view.shape[0] if axes == 2 else 1
-        cdef bint plain = (
-            (axes == 1 or axes == 2) and view.shape[axes - 1] == index.d
-            and <size_t>view.buf % view.itemsize == 0 and PyBuffer_IsContiguous(&view, b"C"))
-        cdef Search search
-        memset(&search, 0, sizeof(Search))
-        search.queries = view.buf
-        PyBuffer_Release(&view)
-        if not plain or not 0 < k <= index.n:
-            return None
-        search.k, search.patience = k, PATIENCE
-        cdef double cost = count * self.handle.kernels.search_cost(index, search.k)
-        if not 0 < cost < inline_time:
-            return None
-        shape = (count, k) if axes == 2 else k
+        shape = k if queries.is_point else (queries.count, k)
         distances, indices = empty(shape, self.dtype), empty(shape, int64)
-        search.distances, search.indices = address(distances), <int64_t*>address(indices)
-        cdef Py_ssize_t bad_query
-        cdef Status status
-        if cost < BRIEF_TIME:
-            status = self.handle.kernels.search(index, &search, 0, count, &bad_query)
-        else:
-            with nogil:
-                status = self.handle.kernels.search(index, &search, 0, count, &bad_query)
-        return (distances, indices) if status == OK else None
+        cdef Search search = listing(k, address(distances), <int64_t*>address(indices))
+        return (distances, indices) if self.search_few(queries, max_distance, &search) else None
 
-    def fill(self, queries, matrix, n_jobs):
-        """Write a view's distances from `queries`, or between its rows, in `matrix`'s layout."""
-        cdef const MatrixKernels* kernels = <MatrixKernels*>self.handle.kernels
-        cdef const Index* index = &self.handle.index
-        cdef double cost = kernels.pair_cost(index) + 0.05 * self.handle.itemsize
-        cdef Layout layout = FULL
-        if queries is None:
-            # Mirroring a distance costs more than computing a short one.
-            layout = CONDENSED if matrix.ndim == 1 else SYMMETRIC if cost > 1 else FULL
-            queries = self.borrowed
-        cdef Py_ssize_t m = len(queries)
-        cdef bint by_rows = layout == FULL and m < min(index.n, <Py_ssize_t>QUERY_BATCH * 4)
-        cdef const void* source = address(queries)
-        cdef void* target = address(matrix)
+    def count_few(self, Q, r, n_jobs):
+        cdef Rows queries = self.few_rows(Q, 0, r, n_jobs)
+        if not queries.values or r is None:
+            return None
+        counts = empty(queries.count, int64)
+        cdef Search search = listing(0, NULL, NULL)
+        search.counts = <int64_t*>address(counts)
+        if self.search_few(queries, r, &search):
+            return counts[0] if queries.is_point else counts
 
-        def task(Py_ssize_t start, Py_ssize_t stop):
-            cdef Block block = Block(0, m, start, stop) if by_rows else Block(
-                start, stop, 0, index.n)
-            cdef Py_ssize_t bad_query = -1
-            cdef Status status
-            with nogil:
-                status = kernels.fill(index, source, block, layout, target, &bad_query)
-            check(status, bad_query)
+    def list_few(self, Q, r, n_jobs):
+        cdef Rows queries = self.few_rows(Q, 0, r, n_jobs)
+        if not queries.values or r is None:
+            return None
+        offsets = empty(queries.count + 1, int64)
+        cdef int64_t* starts = <int64_t*>address(offsets)
+        cdef Search search = listing(0, NULL, NULL)
+        search.counts = starts + 1
+        if not self.search_few(queries, r, &search):
+            return None
+        cdef Py_ssize_t most = accumulate(starts, queries.count), total = starts[queries.count]
+        if total > FEW_RESULTS:
+            return None
+        distances, indices = empty(total, self.dtype), empty(total, int64)
+        search = listing(most, address(distances), <int64_t*>address(indices))
+        search.offsets = starts
+        if most == 0 or self.search_few(queries, r, &search):
+            return distances, indices, offsets
 
-        if by_rows:
-            run(task, index.n, (m + 8) * cost, n_jobs, QUERY_BATCH * 4)
-        else:
-            # Each chunk packs all the rows again. A triangle's chunks are too unequal to be large.
-            run(task, m, index.n * cost, n_jobs, QUERY_BATCH * (8 if layout == FULL else 2))
+    cdef Rows few_rows(self, Q, Py_ssize_t k, radius, n_jobs) except *:
+        """The queries, if they and the other arguments are plain and the search is short."""
+        cdef Rows queries = plain_rows(Q)
+        if not (queries.columns == self.handle.index.d and queries.itemsize == self.handle.itemsize
+                and not self.maps_rows and is_thread_count(n_jobs)
+                and (radius is None or (isinstance(radius, float) or type(radius) is int)
+                     and 0 <= radius < 2.0 ** 53)
+                and is_short(
+                    queries.count * self.handle.kernels.search_cost(&self.handle.index, k))):
+            queries.values = NULL
+        return queries
 
-    def pair(self, queries, distances, n_jobs):
-        """Write a view's distance from each query to the row of the same number."""
-        cdef const MatrixKernels* kernels = <MatrixKernels*>self.handle.kernels
-        cdef const Index* index = &self.handle.index
-        cdef const void* source = address(queries)
-        cdef void* target = address(distances)
-
-        def task(Py_ssize_t start, Py_ssize_t stop):
-            cdef Py_ssize_t bad_query = -1
-            cdef Status status
-            with nogil:
-                status = kernels.pair(index, source, start, stop, target, &bad_query)
-            check(status, bad_query)
-
-        run(task, index.n, 4 + 12 * kernels.pair_cost(index), n_jobs)
+    cdef bint search_few(self, Rows queries, radius, Search* search) except -1:
+        cdef double limit = INFINITY if radius is None else radius
+        search.patience = PATIENCE
+        if radius is None and queries.count * self.handle.kernels.search_cost(
+                &self.handle.index, search.k) < BRIEF_TIME:
+            return search_here(self.handle, queries.values, queries.count, limit, search) == OK
+        with nogil:
+            return search_here(self.handle, queries.values, queries.count, limit, search) == OK

@@ -7,6 +7,7 @@ from libc.stdlib cimport free
 from knn._flat cimport *
 from knn._matrix cimport fill, pair
 from knn._pack cimport pack
+from knn._packet_scan cimport scan_packets
 from knn._reach cimport formula_for
 from knn._screen cimport *
 from knn._simd cimport *
@@ -66,7 +67,7 @@ cdef void scan(const Index* index, Formula formula, Waiting* waiting, real* pane
 cdef Status search_group(const Index* index, const Search* search, Py_ssize_t start,
                          Py_ssize_t count, Workspace* space, Py_ssize_t* bad_query) noexcept nogil:
     cdef const Flat* flat = <Flat*>index.store
-    cdef const real* queries = <const real*>search.queries if search.queries else flat.rows
+    cdef const real* queries = queries_of(index, search)
     cdef const real* query
     cdef Waiting plain, rescaled
     cdef Py_ssize_t i, position, screened = 0
@@ -139,6 +140,9 @@ cdef bint is_screened(const Index* index, Py_ssize_t k) noexcept nogil:
 
 cdef Status search(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
                    Py_ssize_t* bad_query) noexcept nogil:
+    start = scan_packets(index, search, start, stop)
+    if start == stop:
+        return OK
     cdef Workspace space
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK

@@ -1,9 +1,11 @@
-"""An index's memory: one allocation that holds its metric, its rows and its structure."""
+"""An index as both APIs hold it: one allocation for its metric, its rows and its structure."""
 
-from libc.stdint cimport uint8_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from knn._recipe cimport Recipe, choose_formula, describe_columns
+from knn._recipe cimport Recipe, choose_formula, describe_columns, put
 from knn._structs cimport *
 
 
@@ -40,7 +42,7 @@ cdef inline void lay_out_handle(Handle* handle, const Recipe* recipe, Arena* are
     cdef Index* index = &handle.index
     carve(arena, sizeof(Handle))
     handle.kernels, handle.itemsize = recipe.kernels, recipe.itemsize
-    index.n, index.d = recipe.n, recipe.d
+    index.n, index.d, index.bounded = recipe.n, recipe.d, recipe.bounded
     index.leaf_size, index.build_threads = recipe.leaf_size, recipe.build_threads
     index.given = Arrangement(NULL, NULL, NULL)
     index.metric.weights = carve(arena, recipe.d * recipe.itemsize)
@@ -51,3 +53,57 @@ cdef inline void lay_out_handle(Handle* handle, const Recipe* recipe, Arena* are
     index.highs = carve(arena, recipe.d * recipe.itemsize)
     recipe.kernels.lay_out(index, arena)
     handle.size = arena.used
+
+
+cdef inline Status build_here(Handle* handle, const void* X) noexcept nogil:
+    """Every stage of the build, on the calling thread."""
+    cdef void* scratch = malloc(handle.index.scratch_size)
+    cdef Status status = OK if scratch else NO_MEMORY
+    cdef Py_ssize_t tasks
+    cdef int stage = 0
+    while status == OK:
+        tasks = handle.kernels.stage(&handle.index, stage).count
+        if tasks == 0:
+            break
+        status = handle.kernels.build(&handle.index, X, scratch, stage, 0, tasks)
+        stage += 1
+    free(scratch)
+    return status
+
+
+cdef inline double build_cost(const Handle* handle) noexcept nogil:
+    cdef double cost = 0
+    cdef int number = 0
+    cdef Stage stage = handle.kernels.stage(&handle.index, number)
+    while stage.count:
+        cost += stage.count * stage.cost
+        number += 1
+        stage = handle.kernels.stage(&handle.index, number)
+    return cost
+
+
+cdef inline Search listing(Py_ssize_t k, void* distances, int64_t* indices) noexcept nogil:
+    cdef Search search
+    memset(&search, 0, sizeof(Search))
+    search.k, search.distances, search.indices = k, distances, indices
+    return search
+
+
+cdef inline Status search_here(const Handle* handle, const void* queries, Py_ssize_t count,
+                               double radius, Search* search) noexcept nogil:
+    """Answer all queries on the calling thread, within one radius."""
+    cdef double rounded_radius
+    cdef Py_ssize_t bad_query
+    put(&rounded_radius, 0, radius, handle.itemsize)
+    search.queries, search.radii = queries, &rounded_radius if radius < INFINITY else NULL
+    return handle.kernels.search(&handle.index, search, 0, count, &bad_query) if count else OK
+
+
+cdef inline Py_ssize_t accumulate(int64_t* offsets, Py_ssize_t count) noexcept nogil:
+    """Turn the counts that follow offsets[0] into offsets, and return the largest count."""
+    cdef Py_ssize_t i, most = 0
+    offsets[0] = 0
+    for i in range(count):
+        most = max(most, offsets[i + 1])
+        offsets[i + 1] += offsets[i]
+    return most

@@ -17,6 +17,10 @@ cdef struct Flat:
     Grid grid
 
 
+cdef inline const real* queries_of(const Index* index, const Search* search) noexcept nogil:
+    return <const real*>search.queries if search.queries else (<Flat*>index.store).rows
+
+
 cdef inline Py_ssize_t summary_size(const Index* index) noexcept nogil:
     """A part's summary: its lows, its highs and its largest residual."""
     return 2 * round_up(index.d, LANES) + LANES
@@ -27,7 +31,7 @@ cdef inline void lay_out_flat(Index* index, Arena* arena, bint owning) noexcept 
     index.store = carve(arena, sizeof(Flat))
     flat.copy = <real*>carve(arena, index.n * index.d * sizeof(real)) if owning else NULL
     flat.part_rows = round_up(max(256, 32768 // index.d), 64)
-    flat.parts = (index.n - 1) // flat.part_rows + 1
+    flat.parts = (index.bounded - 1) // flat.part_rows + 1
     flat.grid.scale = flat.grid.words = 0
     if owning and can_screen(index):
         lay_out_grid(&flat.grid, index, arena)
@@ -48,7 +52,8 @@ cdef inline Stage stage_of(const Index* index, int stage) noexcept nogil:
     """Choose the grid; load the parts; join their summaries."""
     cdef const Flat* flat = <Flat*>index.store
     if stage == 1:
-        return Stage(flat.parts, flat.part_rows * (index.d + 8) * (0.5 if flat.copy else 0.1))
+        return Stage(flat.parts, min(flat.part_rows, index.bounded) * (index.d + 8)
+                     * (0.3 if flat.copy else 0.1))
     return Stage(stage <= 2, 0)
 
 
@@ -76,7 +81,7 @@ cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
     cdef const Flat* flat = <Flat*>index.store
     cdef Py_ssize_t d = index.d, padded = round_up(d, LANES), step = max(4, 2048 // d)
     cdef Py_ssize_t column, last, first = part * flat.part_rows
-    cdef Py_ssize_t stop = min(first + flat.part_rows, index.n)
+    cdef Py_ssize_t stop = min(first + flat.part_rows, index.bounded)
     cdef double residual = 0
     for column in range(padded):
         summary[column], summary[padded + column] = INFINITE, -INFINITE

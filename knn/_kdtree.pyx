@@ -1,203 +1,45 @@
-"""Search in the k-d tree: from the query's own leaf outwards, 16 boxes at a time."""
+"""Batches of queries in the k-d tree: sorted by leaf, then answered in packets or one by one."""
 
 from cpython.pycapsule cimport PyCapsule_New
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from knn._metric cimport *
-from knn._reach cimport formula_for
+from knn._pack cimport pack_vector
+from knn._packet cimport *
+from knn._packet_walk cimport *
+from knn._reach cimport all_plain, formula_for
 from knn._simd cimport *
 from knn._structs cimport *
 from knn._topk cimport *
 from knn._tree cimport *
+from knn._walk cimport answer
 
 
 cdef enum:
-    GROUP_VECTORS = FAN // LANES
-    STRIP_VECTORS = STRIP // LANES
     ROUTED_TOGETHER = 8  # independent descents hide each other's latency
     MOST_SORTED = 1 << 18
     LEAST_SORTED = 64
     LOOK_AHEAD = 8
     READING_EFFORT = 1 << 15
     STACK_REALS = 2048  # A search with a small k allocates nothing.
-    STACK_VECTORS = STACK_REALS // LANES
+    PAGE = 4096
+    MOST_TOURING_K = 12
+    LEAST_PACKED = LANES // 2 + 1
+    PAUSE = 256  # queries that are answered one by one after a packet gave up
+
+
+cdef struct Packing:
+    real limit
+    Py_ssize_t resume  # the first query that may start a packet
 
 
 cdef struct Ticket:
     int32_t query  # from the start of the batch
     int32_t home  # the slot of its leaf
     Formula formula
-
-
-cdef inline unrolled scan_leaf(formula_t* tag, const Index* index, Py_ssize_t slot,
-                               const real* query, Best* best) noexcept nogil:
-    cdef const Tree* tree = <Tree*>index.store
-    cdef Py_ssize_t first = slot_start(index, slot), stop = slot_start(index, slot + 1)
-    cdef Vector keys[STRIP_VECTORS]
-    cdef Vector rows[STRIP_VECTORS]
-    cdef int v
-    while first < stop:
-        measure(tag, &index.metric,
-                Tile(POINTS, tree.columns + first, tree.stride, STRIP_VECTORS, &query, 1), keys)
-        for v in range(STRIP_VECTORS):
-            rows[v] = load(tree.columns + index.d * tree.stride + first + v * LANES)
-        offer(best, keys, rows, STRIP_VECTORS, stop - first)
-        first += STRIP
-        best.effort += STRIP
-
-
-cdef inline unrolled measure_boxes(formula_t* tag, const Index* index, const real* group,
-                                   const real* query, Vector* bounds) noexcept nogil:
-    """Keys that no row in each of a group's boxes can beat."""
-    cdef int v
-    measure(tag, &index.metric, Tile(NEAREST_IN_BOXES, group, 2 * FAN, GROUP_VECTORS, &query, 1),
-            bounds)
-    if formula_t is Rescaled:
-        loosen(index, group, bounds)
-    if formula_t is Rescaled or formula_t is ByColumn:
-        # These may not see that an empty box is infinitely far.
-        for v in range(GROUP_VECTORS):
-            bounds[v] = choose(less(load(group + 2 * FAN * index.d + v * LANES), splat(INFINITE)),
-                               bounds[v], splat(INFINITE))
-
-
-cdef void loosen(const Index* index, const real* group, Vector* bounds) noexcept nogil:
-    """Allow for rescaled distances being monotone only to within their rounding.
-
-    A box that is one point is left exact, so that duplicates still prune by row.
-    """
-    cdef double error = 4 * EPSILON * (index.d + 64) / min(index.metric.p, 1.0)
-    cdef Py_ssize_t column
-    cdef const real* lows
-    cdef Mask is_point
-    cdef int v
-    for v in range(GROUP_VECTORS):
-        is_point = equal(splat(0), splat(0))
-        for column in range(index.d):
-            lows = group + column * 2 * FAN + v * LANES
-            is_point = both(is_point, equal(load(lows), load(lows + FAN)))
-        bounds[v] = choose(is_point, bounds[v], bounds[v] * splat(1 - error) - splat(SMALLEST))
-
-
-cdef inline unsigned promising(const Best* best, const Vector* bounds,
-                               const real* lowest_rows) noexcept nogil:
-    cdef unsigned chosen = 0
-    cdef int v
-    for v in range(GROUP_VECTORS):
-        chosen |= improving(best, bounds[v], load(lowest_rows + v * LANES)) << (v * LANES)
-    return chosen
-
-
-cdef inline int nearest_box(const Vector* bounds, unsigned pending) noexcept nogil:
-    cdef int box, nearest = lowest_bit(pending)
-    cdef real bound, least = (<real*>bounds)[nearest]
-    pending &= pending - 1
-    while pending:
-        box = lowest_bit(pending)
-        bound = (<real*>bounds)[box]
-        nearest = box if bound < least else nearest
-        least = min(bound, least)
-        pending &= pending - 1
-    return nearest
-
-
-cdef inline unrolled visit(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
-                           unsigned pending, const real* query, Best* best) noexcept nogil:
-    """Offer `best` every row in a group's pending boxes that could still beat its worst."""
-    cdef Vector bounds[GROUP_VECTORS]
-    cdef unsigned near = 0
-    cdef int v
-    measure_boxes(tag, index, box_of(index, tier, first_box), query, bounds)
-    best.effort += 2 * FAN
-    for v in range(GROUP_VECTORS):
-        near |= bits(at_most(bounds[v], splat(best.worst))) << (v * LANES)
-    if pending & near:
-        open_boxes(tag, index, tier, first_box, pending & near, bounds, query, best)
-
-
-cdef void open_boxes(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
-                     unsigned pending, const Vector* bounds, const real* query,
-                     Best* best) noexcept nogil:
-    cdef const real* lowest_rows = box_of(index, tier, first_box) + 2 * FAN * index.d
-    cdef real worst, worst_row
-    cdef int box
-    if best.counting:
-        pending &= ~count_enclosed(tag, index, tier, first_box, pending, query, best)
-    if best.worst_row < INFINITE:
-        pending &= promising(best, bounds, lowest_rows)
-    while pending:
-        # With few boxes, the order saves less than finding it costs.
-        box = (nearest_box(bounds, pending) if best.shrinking and count_bits(pending) > 3
-               else lowest_bit(pending))
-        pending &= ~(1u << box)
-        worst, worst_row = best.worst, best.worst_row
-        if tier == 0:
-            scan_leaf(tag, index, first_box + box, query, best)
-        else:
-            visit(tag, index, tier - 1, (first_box + box) * FAN, (1 << FAN) - 1, query, best)
-        if best.worst != worst or best.worst_row != worst_row:
-            pending &= promising(best, bounds, lowest_rows)
-
-
-cdef unsigned count_enclosed(formula_t* tag, const Index* index, int tier, Py_ssize_t first_box,
-                             unsigned pending, const real* query, Best* best) noexcept nogil:
-    """Count, without opening them, the boxes wholly within the radius, and return which."""
-    cdef Vector farthest[GROUP_VECTORS]
-    cdef unsigned enclosed = 0
-    cdef int box, v, height = tier * FAN_LEVELS
-    if formula_t is not Rescaled:
-        measure(tag, &index.metric, Tile(FARTHEST_IN_BOXES, box_of(index, tier, first_box), 2 * FAN,
-                                         GROUP_VECTORS, &query, 1), farthest)
-        for v in range(GROUP_VECTORS):
-            enclosed |= bits(at_most(farthest[v], splat(best.worst))) << (v * LANES)
-    pending = enclosed = enclosed & pending
-    while pending:
-        box = lowest_bit(pending)
-        best.count += (slot_start(index, (first_box + box + 1) << height)
-                       - slot_start(index, (first_box + box) << height))
-        pending &= pending - 1
-    return enclosed
-
-
-cdef void search_from(formula_t* tag, const Index* index, Py_ssize_t home, const real* query,
-                      Best* best) noexcept nogil:
-    """Scan the home leaf, then the other boxes of each group above it."""
-    cdef int tier
-    scan_leaf(tag, index, home, query, best)
-    for tier in range((<Tree*>index.store).tiers):
-        visit(tag, index, tier, home & -FAN, ~(1u << (home & (FAN - 1))), query, best)
-        home >>= FAN_LEVELS
-
-
-cdef inline void walk(const Index* index, Formula formula, Py_ssize_t home, const real* query,
-                      Best* best) noexcept nogil:
-    if formula == SQUARES:
-        search_from(<Squares*>NULL, index, home, query, best)
-    elif formula == ABSOLUTES:
-        search_from(<Absolutes*>NULL, index, home, query, best)
-    elif formula == MAXIMA:
-        search_from(<Maxima*>NULL, index, home, query, best)
-    elif formula == BY_COLUMN:
-        search_from(<ByColumn*>NULL, index, home, query, best)
-    else:
-        search_from(<Rescaled*>NULL, index, home, query, best)
-
-
-cdef void answer(const Index* index, const Search* search, Formula formula, Py_ssize_t position,
-                 Py_ssize_t row, Py_ssize_t home, const real* query, Best* best,
-                 Guess* guess) noexcept nogil:
-    begin(best, index, search, formula, position, row)
-    cdef bint guessed = try_guess(best, guess)
-    walk(index, formula, home, query, best)
-    cdef bint missed = guessed and best.count < best.k
-    if missed:
-        begin(best, index, search, formula, position, row)
-        walk(index, formula, home, query, best)
-    finish(best, index, search)
-    learn(guess, best, missed)
 
 
 cdef inline bint is_too_slow(const Search* search, Best* best) noexcept nogil:
@@ -271,18 +113,68 @@ cdef void sort_tickets(const Tree* tree, const Ticket* tickets, Py_ssize_t count
         starts[tickets[i].home >> shift] += 1
 
 
+cdef inline Packing packing_for(const Index* index, const Search* search, bint plain,
+                                Py_ssize_t start) noexcept nogil:
+    # For k = 1, a query by itself selects quickly too, and only the widest packets gain.
+    cdef bint suits = (plain and index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_TOURING_K
+                       and (search.k > 1 or LANES == 16))
+    cdef real limit = packet_limit(index, search) if suits else -1
+    return Packing(limit, start if limit >= 0 else PY_SSIZE_T_MAX)
+
+
+cdef inline Py_ssize_t neighbouring(const Ticket* tickets, Py_ssize_t count) noexcept nogil:
+    """How many of the first tickets share a home, up to a packet."""
+    cdef Py_ssize_t i
+    for i in range(1, lanes_in(count)):
+        if tickets[i].home != tickets[0].home:
+            return i
+    return lanes_in(count)
+
+
+cdef bint answer_tickets(const Index* index, const Search* search, Py_ssize_t start,
+                         const Ticket* tickets, Py_ssize_t count, real limit) noexcept nogil:
+    cdef Tour tour
+    cdef const real* queries[LANES]
+    cdef Py_ssize_t i
+    begin_packet(&tour.packet, count, search.k, limit)
+    for i in range(count):
+        seat(&tour.packet, i, search, start + tickets[i].query, 0)
+    for i in range(LANES):
+        queries[i] = <real*>search.queries + (start + tickets[min(i, count - 1)].query) * index.d
+    pack_vector(queries, index.d, <real*>tour.queries, LANES)
+    return tour_from(index, search, tickets[0].home, &tour)
+
+
+cdef bint answer_own_rows(const Index* index, const Search* search, Py_ssize_t start,
+                          Py_ssize_t count, Py_ssize_t home, real limit) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    cdef const real* rows = tree.columns + index.d * tree.stride + start
+    cdef Tour tour
+    cdef Py_ssize_t i
+    begin_packet(&tour.packet, count, search.k, limit)
+    for i in range(count):
+        seat(&tour.packet, i, search, start + i, row_of(rows[i]))
+        prefetch_result(search, tour.packet.places[i])
+    for i in range(index.d):
+        tour.queries[i] = load(tree.columns + i * tree.stride + start)
+    return tour_from(index, search, home, &tour)
+
+
 cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t start,
                          Py_ssize_t count, Ticket* tickets, Best* best,
                          Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = <const real*>search.queries + start * index.d
     cdef const real* query = NULL
     cdef const real* previous
-    cdef Py_ssize_t i, ahead, together = count - count % ROUTED_TOGETHER
+    cdef Py_ssize_t i, ahead, run, together = count - count % ROUTED_TOGETHER
     cdef Status status = OK
     cdef Guess guess = Guess(-1, DOUBLING // 2)
+    cdef bint plain = count > 2 and all_plain(index, queries, count)
+    cdef Packing packing = packing_for(index, search, plain, 0)
     for i in range(count):
         tickets[i].query = <int32_t>i
-        tickets[i].formula = formula_for(index, queries + i * index.d, &status)
+        tickets[i].formula = index.metric.formula if plain else formula_for(
+            index, queries + i * index.d, &status)
         if status != OK:
             bad_query[0] = start + i
             return status
@@ -295,21 +187,33 @@ cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t st
                      tickets + count)
         tickets += count
     prefetch_leaf(index, tickets[0].home)
-    for i in range(count):
-        if i + LOOK_AHEAD < count:
-            ahead = tickets[i + LOOK_AHEAD].query
-            prefetch(queries + ahead * index.d)
-            prefetch_result(search, start + ahead)
-            if tickets[i + LOOK_AHEAD].home != tickets[i + LOOK_AHEAD - 1].home:
-                prefetch_leaf(index, tickets[i + LOOK_AHEAD].home)
+    i = ahead = 0
+    while i < count:
+        while ahead < min(i + LOOK_AHEAD + LANES, count):
+            prefetch(queries + tickets[ahead].query * index.d)
+            prefetch_result(search, start + tickets[ahead].query)
+            if ahead and tickets[ahead].home != tickets[ahead - 1].home:
+                prefetch_leaf(index, tickets[ahead].home)
+            ahead += 1
         if is_too_slow(search, best):
             return TOO_SLOW
+        if i >= packing.resume:
+            run = neighbouring(tickets + i, count - i)
+            packing.resume = i + run
+            if run >= LEAST_PACKED and not same_point(
+                    queries + tickets[i].query * index.d, queries + tickets[i + 1].query * index.d,
+                    1, index.d):
+                if answer_tickets(index, search, start, tickets + i, run, packing.limit):
+                    i, query = i + run, NULL
+                    continue
+                packing.resume += PAUSE
         previous, query = query, queries + tickets[i].query * index.d
-        if i and not search.radius_step and same_point(query, previous, 1, index.d):
+        if previous and not search.radius_step and same_point(query, previous, 1, index.d):
             repeat(best, index, search, start + tickets[i].query, 0)
         else:
             answer(index, search, tickets[i].formula, start + tickets[i].query, 0,
                    tickets[i].home, query, best, &guess)
+        i += 1
     return OK
 
 
@@ -340,33 +244,48 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
     cdef const real* point
     cdef Status status = OK
     cdef Formula formula = formula_for(index, <real*>index.lows, &status)
-    cdef Py_ssize_t position, column, home = slot_of(index, start)
+    cdef Py_ssize_t column, run, position = start, home = slot_of(index, start)
     cdef Guess guess = Guess(-1, DOUBLING // 2)
+    cdef Packing packing = packing_for(index, search, all_plain(index, <real*>index.lows, 1),
+                                       start)
+    cdef Py_ssize_t answered = -2  # the position whose answer `best` holds
     if status != OK:
         return status
-    for position in range(start, stop):
+    while position < stop:
         while position >= slot_start(index, home + 1):
             home += 1
-        if position + LOOK_AHEAD < stop and not search.own_rows:
-            prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         if is_too_slow(search, best):
             return TOO_SLOW
         point = tree.columns + position
-        if (position > start and not search.radius_step and not search.groups
+        if (answered == position - 1 and not search.radius_step and not search.groups
                 and same_point(point, point - 1, tree.stride, index.d)):
             repeat(best, index, search, position, row_of(rows[position]))
+            answered, position = position, position + 1
             continue
+        if position >= packing.resume:
+            run = lanes_in(min(stop, slot_start(index, home + 1)) - position)
+            packing.resume = position + run
+            if run >= LEAST_PACKED and not same_point(point, point + run - 1, tree.stride, index.d):
+                if answer_own_rows(index, search, position, run, home, packing.limit):
+                    position += run
+                    continue
+                packing.resume += PAUSE
+        if position + LOOK_AHEAD < stop and not search.own_rows:
+            prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         for column in range(index.d):
             query[column] = point[column * tree.stride]
         answer(index, search, formula, position, row_of(rows[position]), home, query, best, &guess)
+        answered, position = position, position + 1
     return OK
 
 
 cdef Status search(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
                    Py_ssize_t* bad_query) noexcept nogil:
-    cdef Vector stack[STACK_VECTORS]
+    cdef real stack[STACK_REALS + PAGE]
     cdef Py_ssize_t capacity = capacity_for(index, search), size = 4 * capacity + index.d
-    cdef real* memory = <real*>stack if size <= STACK_REALS else <real*>malloc(size * sizeof(real))
+    # Appending across the end of a page is slow enough to add half to a short search.
+    cdef real* memory = (<real*>round_up(<Py_ssize_t>&stack[0], PAGE) if size <= STACK_REALS
+                         else <real*>malloc(size * sizeof(real)))
     cdef Best best
     cdef Status status
     if not memory:

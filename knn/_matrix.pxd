@@ -6,7 +6,7 @@ from knn._ending cimport end, ending_of
 from knn._flat cimport Flat
 from knn._metric cimport PAIRS
 from knn._pack cimport pack, pack_vector
-from knn._reach cimport formula_for
+from knn._reach cimport all_plain, formula_for
 from knn._simd cimport *
 from knn._structs cimport *
 from knn._tile cimport *
@@ -15,78 +15,125 @@ from knn._tile cimport *
 cdef enum:
     SLAB_BYTES = 1 << 17  # Packed rows stay in the second-level cache while queries pass over them.
     BATCH = 768  # queries for each packing
+    CHECKED_CELLS = 1024  # Paired rows are checked a few at a time, and measured from the cache.
 
 
-cdef inline Status fill(const Index* index, const void* queries, Block block, Layout layout,
-                        void* matrix, Py_ssize_t* bad_query) noexcept nogil:
-    cdef Py_ssize_t slab_rows = round_up(
+cdef inline Status choose_formulas(const Index* index, const real* queries, Py_ssize_t start,
+                                   Py_ssize_t stop, Formula* formulas,
+                                   Py_ssize_t* bad_query) noexcept nogil:
+    cdef bint plain = all_plain(index, queries + start * index.d, stop - start)
+    cdef Status status = OK
+    cdef Py_ssize_t query
+    if not plain and index.bounded < index.n:
+        return OUT_OF_RANGE
+    for query in range(start, stop):
+        formulas[query - start] = index.metric.formula if plain else formula_for(
+            index, queries + query * index.d, &status)
+        if status != OK:
+            bad_query[0] = query
+            break
+    return status
+
+
+cdef inline bint are_safe(const Index* index, const real* rows, Py_ssize_t count) noexcept nogil:
+    """Whether the formulas that the box led to hold for these rows of the view."""
+    return index.bounded == index.n or all_plain(index, rows, count)
+
+
+cdef inline Status fill(const Index* index, const void* queries, Block block, Output output,
+                        Py_ssize_t* bad_query) noexcept nogil:
+    cdef Py_ssize_t slab_rows = TILE_ROWS if block.query_stop < TILE_QUERIES else round_up(
         min(<Py_ssize_t>(SLAB_BYTES // sizeof(real)) // index.d + 1, index.n), TILE_ROWS)
     cdef real* slab = <real*>allocate(slab_rows * index.d * sizeof(real))
     cdef Formula formulas[BATCH]
     cdef Status status = OK if slab else NO_MEMORY
     cdef Block piece = block
-    cdef Py_ssize_t query, row_stop
+    cdef Py_ssize_t row_stop
     while piece.query_start < block.query_stop and status == OK:
         piece.query_stop = min(piece.query_start + BATCH, block.query_stop)
-        for query in range(piece.query_start, piece.query_stop):
-            formulas[query - piece.query_start] = formula_for(
-                index, <const real*>queries + query * index.d, &status)
-            if status != OK:
-                bad_query[0] = query
-                break
-        piece.row_start = piece.query_start if layout == CONDENSED else block.row_start
-        row_stop = piece.query_stop if layout == SYMMETRIC else block.row_stop
+        status = choose_formulas(index, <const real*>queries, piece.query_start, piece.query_stop,
+                                 formulas, bad_query)
+        piece.row_start = piece.query_start if output.layout == CONDENSED else block.row_start
+        row_stop = piece.query_stop if output.layout == SYMMETRIC else block.row_stop
         while piece.row_start < row_stop and status == OK:
             piece.row_stop = min(piece.row_start + slab_rows, row_stop)
-            fill_piece(index, <const real*>queries, formulas, piece, layout, slab, <real*>matrix)
-            if layout == SYMMETRIC:
-                mirror(<real*>matrix, index.n, piece)
+            status = pack_slab(index, piece, slab)
+            if status == OK:
+                fill_piece(index, <const real*>queries, formulas, piece, slab, &output)
+            if status == OK and output.layout == SYMMETRIC:
+                mirror(<real*>output.matrix, index.n, piece)
             piece.row_start = piece.row_stop
         piece.query_start = piece.query_stop
     free(slab)
     return status
 
 
+cdef inline Status pack_slab(const Index* index, Block piece, real* slab) noexcept nogil:
+    cdef const real* rows
+    cdef Py_ssize_t row, count
+    for row from piece.row_start <= row < piece.row_stop by TILE_ROWS:
+        rows = (<Flat*>index.store).rows + row * index.d
+        count = min(piece.row_stop - row, <Py_ssize_t>TILE_ROWS)
+        if not are_safe(index, rows, count):
+            return OUT_OF_RANGE
+        pack(rows, count, TILE_ROWS, index.d, slab + (row - piece.row_start) * index.d, TILE_ROWS)
+    return OK
+
+
 cdef inline void fill_piece(const Index* index, const real* queries, const Formula* formulas,
-                            Block piece, Layout layout, real* slab, real* matrix) noexcept nogil:
+                            Block piece, const real* slab, const Output* output) noexcept nogil:
     cdef const real* tile[TILE_QUERIES]
     cdef Vector keys[TILE_QUERIES * TILE_VECTORS]
-    cdef Py_ssize_t row, count, q, query = piece.query_start, d = index.d
+    cdef Py_ssize_t row, count, query = piece.query_start, d = index.d
     cdef Formula formula
-    for row from piece.row_start <= row < piece.row_stop by TILE_ROWS:
-        pack((<Flat*>index.store).rows + row * d, piece.row_stop - row, TILE_ROWS, d,
-             slab + (row - piece.row_start) * d, TILE_ROWS)
+    cdef Ending ending
     while query < piece.query_stop:
         formula, count = formulas[query - piece.query_start], 0
+        ending = ending_of(&index.metric, formula)
         while (count < min(<Py_ssize_t>TILE_QUERIES, piece.query_stop - query)
                and formulas[query + count - piece.query_start] == formula):
             tile[count] = queries + (query + count) * d
             count += 1
         for row from piece.row_start <= row < piece.row_stop by TILE_ROWS:
-            if layout == CONDENSED and row + TILE_ROWS <= query:
+            if output.layout == CONDENSED and row + TILE_ROWS <= query:
                 continue
             measure_tile(index, formula, slab + (row - piece.row_start) * d, tile, count, keys)
-            for q in range(count):
-                write(index, ending_of(&index.metric, formula), keys + q * TILE_VECTORS,
-                      query + q, row, piece.row_stop, layout, matrix)
+            if ending == SQUARE_ROOT and output.turn == DISTANCE:  # compiled apart, as it is common
+                write(index, SQUARE_ROOT, DISTANCE, keys,
+                      Block(query, query + count, row, piece.row_stop), output[0])
+            else:
+                write(index, ending, output.turn, keys,
+                      Block(query, query + count, row, piece.row_stop), output[0])
         query += count
 
 
-cdef inline unrolled write(const Index* index, Ending ending, Vector* keys, Py_ssize_t query,
-                           Py_ssize_t row, Py_ssize_t row_stop, Layout layout,
-                           real* matrix) noexcept nogil:
-    cdef Py_ssize_t v, i, skipped = 0, count = row_stop - row
-    cdef real* target = matrix + query * index.n + row
-    if layout == CONDENSED:
-        target -= (query + 1) * (query + 2) // 2
-        skipped = max(query + 1 - row, 0)
-    if skipped == 0 and count >= TILE_ROWS:
-        for v in range(TILE_VECTORS):
-            store(target + v * LANES, end(&index.metric, ending, keys[v]))
-        return
-    for i from skipped <= i < min(count, <Py_ssize_t>TILE_ROWS) by LANES:
-        v = min(count, <Py_ssize_t>TILE_ROWS) - i
-        store_up_to(target + i, v, end(&index.metric, ending, load_up_to(<real*>keys + i, v, 0)))
+cdef inline Vector turned(Turn turn, Vector distances) noexcept nogil:
+    if turn == DISTANCE:
+        return distances
+    if turn == INVERSE:
+        return splat(1) / (splat(1) + distances)
+    return splat(turn == COMPLEMENT) - distances
+
+
+cdef inline unrolled write(const Index* index, Ending ending, Turn turn, const Vector* keys,
+                           Block tile, Output output) noexcept nogil:
+    cdef Py_ssize_t query, i, skipped = 0, n = index.n
+    cdef Py_ssize_t count = min(tile.row_stop - tile.row_start, <Py_ssize_t>TILE_ROWS)
+    cdef real* target
+    cdef Vector some
+    for query in range(tile.query_start, tile.query_stop):
+        target = <real*>output.matrix + query * n + tile.row_start
+        if output.layout == CONDENSED:
+            target -= (query + 1) * (query + 2) // 2
+            skipped = max(query + 1 - tile.row_start, 0)
+        if skipped == 0 and count == TILE_ROWS:
+            for i in range(TILE_VECTORS):
+                store(target + i * LANES, turned(turn, end(&index.metric, ending, keys[i])))
+        else:
+            for i from skipped <= i < count by LANES:
+                some = load_up_to(<real*>keys + i, count - i, 0)
+                store_up_to(target + i, count - i, turned(turn, end(&index.metric, ending, some)))
+        keys += TILE_VECTORS
 
 
 cdef inline void mirror(real* matrix, Py_ssize_t n, Block piece) noexcept nogil:
@@ -112,31 +159,42 @@ cdef inline void mirror(real* matrix, Py_ssize_t n, Block piece) noexcept nogil:
 cdef inline Status pair(const Index* index, const void* queries, Py_ssize_t start, Py_ssize_t stop,
                         void* distances, Py_ssize_t* bad_query) noexcept nogil:
     """From query i to row i, for each i."""
-    cdef Py_ssize_t first, i, count, d = index.d
+    cdef Py_ssize_t last, first, d = index.d
+    cdef Py_ssize_t step = round_up(min(CHECKED_CELLS // d + 1, <Py_ssize_t>BATCH), LANES)
+    cdef const real* rows = (<Flat*>index.store).rows
     cdef real* panel = <real*>allocate(2 * d * sizeof(Vector))
-    cdef real rescaling[LANES]
-    cdef Vector plain, rescaled
-    cdef Mask needs_rescaling
-    cdef Status status = OK
-    if not panel:
-        return NO_MEMORY
-    for first from start <= first < stop by LANES:
-        count = lanes_in(stop - first)
-        for i in range(count):
-            rescaling[i] = formula_for(index, <real*>queries + (first + i) * d, &status) == RESCALED
-            if status != OK:
-                bad_query[0] = first + i
-                free(panel)
-                return status
-        pack((<Flat*>index.store).rows + first * d, count, LANES, d, panel, LANES)
-        pack(<real*>queries + first * d, count, LANES, d, panel + d * LANES, LANES)
-        needs_rescaling = equal(load_up_to(rescaling, count, 0), splat(1))
-        plain = rescaled = splat(0)
-        if index.metric.formula != RESCALED:
-            measure_vector(index, index.metric.formula, PAIRS, panel, panel + d * LANES, &plain)
-            plain = end(&index.metric, ending_of(&index.metric, index.metric.formula), plain)
-        if bits(needs_rescaling):
-            measure_vector(index, RESCALED, PAIRS, panel, panel + d * LANES, &rescaled)
-        store_up_to(<real*>distances + first, count, choose(needs_rescaling, rescaled, plain))
+    cdef Formula formulas[BATCH]
+    cdef Status status = OK if panel else NO_MEMORY
+    while start < stop and status == OK:
+        last = min(start + step, stop)
+        status = choose_formulas(index, <const real*>queries, start, last, formulas, bad_query)
+        if not are_safe(index, rows + start * d, last - start):
+            status = OUT_OF_RANGE
+        for first from start <= first < (last if status == OK else start) by LANES:
+            pack(rows + first * d, last - first, LANES, d, panel, LANES)
+            pack(<real*>queries + first * d, last - first, LANES, d, panel + d * LANES, LANES)
+            store_up_to(<real*>distances + first, last - first, measure_pairs(
+                index, panel, formulas + (first - start), lanes_in(last - first)))
+        start = last
     free(panel)
-    return OK
+    return status
+
+
+cdef inline Vector measure_pairs(const Index* index, const real* panel, const Formula* formulas,
+                                 int count) noexcept nogil:
+    """The distances from a packed vector of rows to the one after it."""
+    cdef const Metric* metric = &index.metric
+    cdef const real* queries = panel + index.d * LANES
+    cdef real distances[LANES]
+    cdef Vector plain, rescaled
+    cdef int i, exceptions = 0
+    measure_vector(index, metric.formula, PAIRS, panel, queries, &plain)
+    plain = end(metric, ending_of(metric, metric.formula), plain)
+    for i in range(count):
+        exceptions += formulas[i] != metric.formula
+    if not exceptions:
+        return plain
+    measure_vector(index, RESCALED, PAIRS, panel, queries, &rescaled)
+    for i in range(LANES):
+        distances[i] = lane(rescaled if i < count and formulas[i] == RESCALED else plain, i)
+    return load(distances)

@@ -52,6 +52,18 @@ class Measure(NamedTuple):
         return rows if self.row_map is None else self.row_map.apply(rows, name, n_jobs)
 
 
+_PLAIN = {
+    name: Measure(name, p, "none" if name == "sqeuclidean" else "root")
+    for name, p in MINKOWSKI.items()
+}
+_PLAIN |= {spelling: _PLAIN[name] for spelling, name in _SPELLINGS.items()}
+
+
+def plain_measure(metric: Any) -> Measure | None:
+    """The measure of a name that needs neither parameters nor the rows."""
+    return _PLAIN.get(metric) if type(metric) is str else None
+
+
 def canonical(metric: Any) -> str:
     if callable(metric) or (isinstance(metric, str) and metric == "precomputed"):
         raise TypeError("A callable or precomputed metric works only in the estimators.")
@@ -89,9 +101,7 @@ def measure_of(
             if kinds and "nominal" in kinds
             else None
         )
-        measure = Measure(
-            metric, p, "none" if metric == "sqeuclidean" else "root", weights, nominal
-        )
+        measure = Measure(metric, p, _PLAIN[metric].ending, weights, nominal)
     elif metric == "hamming":
         measure = Measure(metric, 1.0, "mean", weights, _flags("nominal", np.ones(d, bool)))
     elif metric == "gower":

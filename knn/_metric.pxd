@@ -36,6 +36,9 @@ cdef enum Target:
     PAIRS  # Each lane has a query of its own, packed like the rows.
     NEAREST_IN_BOXES  # In each column, the boxes' highs lie half a stride after their lows.
     FARTHEST_IN_BOXES
+    # The roles swapped: one packed vector of queries, against rows or boxes with the stride.
+    LANES_TO_POINTS
+    LANES_TO_BOXES
 
 
 cdef enum:
@@ -53,24 +56,29 @@ cdef struct Tile:
     int n_queries
 
 
-cdef inline Vector row_cell(Tile tile, int v, Py_ssize_t column) noexcept nogil:
-    return load(tile.columns + column * tile.stride + v * LANES)
+cdef inline Vector row_cell(Tile tile, int q, int v, Py_ssize_t column,
+                            Py_ssize_t offset) noexcept nogil:
+    if tile.target >= LANES_TO_POINTS:
+        return splat(tile.queries[q][column * tile.stride + offset])
+    return load(tile.columns + column * tile.stride + v * LANES + offset)
 
 
 cdef inline Vector query_cell(Tile tile, int q, Py_ssize_t column) noexcept nogil:
+    if tile.target >= LANES_TO_POINTS:
+        return load(tile.columns + column * LANES)
     if tile.target == PAIRS:
         return load(tile.queries[q] + column * tile.stride)
     return splat(tile.queries[q][column])
 
 
 cdef inline Vector difference(Tile tile, int q, int v, Py_ssize_t column) noexcept nogil:
-    cdef Vector high, low = row_cell(tile, v, column), query = query_cell(tile, q, column)
-    if tile.target == POINTS or tile.target == PAIRS:
+    cdef Vector high, low = row_cell(tile, q, v, column, 0), query = query_cell(tile, q, column)
+    if tile.target in (POINTS, PAIRS, LANES_TO_POINTS):
         return low - query
-    high = load(tile.columns + column * tile.stride + v * LANES + tile.stride // 2)
-    if tile.target == NEAREST_IN_BOXES:
-        return maximum(maximum(low - query, query - high), splat(0))
-    return maximum(query - low, high - query)
+    high = row_cell(tile, q, v, column, tile.stride // 2)
+    if tile.target == FARTHEST_IN_BOXES:
+        return maximum(query - low, high - query)
+    return maximum(maximum(low - query, query - high), splat(0))
 
 
 cdef inline Vector dissimilarity(const Metric* metric, Tile tile, int q, int v,
@@ -84,7 +92,7 @@ cdef inline Vector dissimilarity(const Metric* metric, Tile tile, int q, int v,
     if metric.gaps == NO_GAPS:
         return size
     if metric.gaps == FILL_GAPS:
-        filler = maximum(row_cell(tile, v, metric.n_terms + column),
+        filler = maximum(row_cell(tile, q, v, metric.n_terms + column, 0),
                          query_cell(tile, q, metric.n_terms + column))
     return choose(equal(gap, gap), size, filler)
 
@@ -113,7 +121,7 @@ cdef inline unrolled add_term(Term term, const Metric* metric, Tile tile, int q,
     elif term == CAPPED_ABSOLUTE:
         total[0] = fused_multiply_add(weight, minimum(absolute(gap), splat(1)), total[0])
     elif term == MISMATCH and tile.target == POINTS:
-        total[0] = add_where(unequal(row_cell(tile, v, column), query_cell(tile, q, column)),
+        total[0] = add_where(unequal(row_cell(tile, q, v, column, 0), query_cell(tile, q, column)),
                              total[0], weight)
     elif term == MISMATCH:
         total[0] = add_where(unequal(gap, splat(0)), total[0], weight)

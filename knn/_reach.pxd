@@ -31,6 +31,34 @@ cdef inline Formula formula_for(const Index* index, const real* query,
     return RESCALED
 
 
+cdef inline bint all_plain(const Index* index, const real* rows, Py_ssize_t count) noexcept nogil:
+    """A quick test that `formula_for` would give all these rows the metric's own formula.
+
+    It would also do so if the index's box grew to take in any rows that pass.
+    """
+    cdef const Metric* metric = &index.metric
+    cdef Vector spans, most = splat(min(metric.most_plain_reach, <double>LARGEST) / 4)
+    cdef Py_ssize_t column
+    cdef unsigned wide = 0
+    for column from 0 <= column < index.d by LANES:
+        spans = (load_up_to(<real*>index.highs + column, index.d - column, 0)
+                 - load_up_to(<real*>index.lows + column, index.d - column, 0))
+        wide |= bits(both(less(splat(0), load(<real*>metric.weights + column)),
+                          at_most(splat(metric.least_plain_reach), spans)))
+    return (wide and none_above(<real*>index.lows, index.d, most)
+            and none_above(<real*>index.highs, index.d, most)
+            and none_above(rows, count * index.d, most))
+
+
+cdef inline bint none_above(const real* values, Py_ssize_t count, Vector most) noexcept nogil:
+    """In size. NaN is above everything."""
+    cdef Py_ssize_t i, whole = count - count % LANES
+    cdef Mask small = at_most(absolute(load_up_to(values + whole, count - whole, 0)), most)
+    for i from 0 <= i < whole by LANES:
+        small = both(small, at_most(absolute(load(values + i)), most))
+    return bits(small) == ALL_LANES
+
+
 cdef inline bint within(Vector reach, Vector weighted_reach, real least, real most) noexcept nogil:
     return not bits(less(splat(most), reach)) and (
         bits(at_most(splat(least), weighted_reach)) or not bits(less(splat(0), weighted_reach)))

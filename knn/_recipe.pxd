@@ -14,7 +14,7 @@ cdef enum:
 cdef struct Recipe:
     const Kernels* kernels
     size_t itemsize
-    Py_ssize_t n, d
+    Py_ssize_t n, d, bounded
     double p
     const double* weights  # or NULL
     const uint8_t* kinds  # or NULL

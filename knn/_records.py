@@ -19,7 +19,7 @@ from knn._row_maps import Directions, Projection, Ranges, RowMap, Sphere
 from knn._scaling import Scaling
 from knn._space import Space
 from knn._validation import FLOAT32, FLOAT64, Array, check_count
-from knn.indexes import BruteForce, Index, KDTree, cut_count
+from knn.indexes import Index, KDTree, cut_count, index_rows
 
 Record: TypeAlias = dict[str, Any]
 
@@ -171,7 +171,7 @@ def read_index(record: Record) -> Index:
     features = read_features(record["features"], width)
     need(features.columns is None, "an index's columns")
     if record["type"] == "BruteForce":
-        return BruteForce._of(features, measure, rows, None, None)
+        return index_rows("brute", features, measure, rows, None, None)
     (n, d), leaf_size = rows.shape, check_count(record["leaf_size"], "leaf_size")
     need(record["type"] == "KDTree" and measure.gaps is None and leaf_size <= n, "the tree")
     order, listed = positions(record["order"], np.int32, n, n, "the row numbers"), np.zeros(n, bool)
@@ -181,7 +181,7 @@ def read_index(record: Record) -> Index:
     cuts = cut_count(n, leaf_size)
     columns = positions(record["cut_columns"], np.int32, cuts, d, "the cuts")
     values = array(record["cut_values"], rows.dtype, (cuts,), "the cuts")
-    return KDTree._of(features, measure, rows, leaf_size, None, (order, columns, values))
+    return index_rows("kd_tree", features, measure, rows, leaf_size, None, (order, columns, values))
 
 
 def _read_measure(record: Record, rows: Array) -> tuple[Measure, int]:

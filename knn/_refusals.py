@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from knn._core import Refusal
+from typing import NoReturn
+
 from knn._validation import Floats, RowError, check_finite
 
 
-def explained(refusal: Refusal, rows: Floats | None, name: str) -> ValueError:
-    """The error for a refusal of `rows`, which are None for an index's own."""
-    was_finite, row = refusal.args
+def refuse(rows: Floats | None, name: str, was_finite: bool, row: int) -> NoReturn:
+    """`rows` are None for an index's own, and `row` is negative if it is not known."""
     if rows is not None and not was_finite:
-        try:
-            check_finite(rows, name)
-        except ValueError as error:
-            return error
+        check_finite(rows, name)
     advice = "overflow or underflow the precision. Rescale the data."
     if rows is None or row < 0:
-        return ValueError(f"X has values whose distances {advice}")
-    return RowError(name, "has, at", row, f", values whose distances to the data {advice}")
+        raise ValueError(f"X has values whose distances {advice}")
+    raise RowError(name, "has, at", row, f", values whose distances to the data {advice}")

@@ -13,7 +13,7 @@ import numpy as np
 from knn._features import Features
 from knn._measure import Measure
 from knn._space import Space
-from knn._validation import Array, Floats, Integers, RowError
+from knn._validation import Array, Floats, Integers, RowError, as_numbers
 from knn.indexes import index_rows
 
 
@@ -55,7 +55,8 @@ class Shard:
     ) -> None:
         def build() -> Any:
             features = Features(block.rows.shape[1], None, "the index")
-            mapped = measure.mapped(block.rows, "X", 1)
+            # Rows that came from another worker may be unaligned.
+            mapped = measure.mapped(as_numbers(block.rows, "X"), "X", 1)
             return index_rows(algorithm, features, measure, mapped, leaf_size, 1)
 
         self.index = at_rows("X", block.first, build)
@@ -70,7 +71,7 @@ class Shard:
 
     def search(self, queries: Queries, k: int, box: Floats) -> Found:
         """`box` bounds all shards, so that each picks the formula that one machine would."""
-        arguments = queries.rows, min(k, len(self.index)), box
+        arguments = as_numbers(queries.rows, "Q"), min(k, len(self.index)), box
         keys, distances, rows = at_rows(
             queries.name, queries.first, self.index._query_keys, *arguments
         )

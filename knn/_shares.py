@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from knn._core import Core, Refusal
+from knn._matrices import pair
 from knn._measure import Measure
-from knn._refusals import explained
 from knn._row_maps import Projection
 from knn._validation import FLOAT64, Floats
 
@@ -50,9 +49,6 @@ def _dissimilarities(measure: Measure, queries: Floats, rows: Floats) -> Floats:
     for column in range(count if len(rows) else 0):
         kinds = None if measure.kinds is None else measure.kinds[column : column + 1]
         alone = Measure("manhattan", 1.0, kinds=kinds, gaps=measure.gaps)
-        view = Core("view", rows[:, column::count].copy(), alone, 0, 1)
-        try:
-            view.pair(queries[:, column::count].copy(), sizes[column], 1)
-        except Refusal as refusal:
-            raise explained(refusal, None, "X") from None
+        cells = queries[:, column::count].copy(), rows[:, column::count].copy()
+        pair(*cells, alone, sizes[column], 1, "X")
     return sizes.T.astype(FLOAT64)

@@ -98,6 +98,7 @@ cdef struct Index:
     Py_ssize_t leaf_size
     int build_threads
     Arrangement given  # read only while building
+    Py_ssize_t bounded  # the first rows, which the box covers: all, except in a view's first try
     void* lows  # the bounding box
     void* highs
     void* store  # the kernel's own struct
@@ -152,14 +153,27 @@ cdef enum Layout:
     CONDENSED  # the upper triangle alone, row after row
 
 
+cdef enum Turn:
+    DISTANCE
+    INVERSE  # 1 / (1 + distance)
+    NEGATIVE
+    COMPLEMENT  # 1 - distance
+
+
+cdef struct Output:
+    void* matrix
+    Layout layout
+    Turn turn
+
+
 cdef struct Block:
     Py_ssize_t query_start, query_stop, row_start, row_stop
 
 
 cdef struct MatrixKernels:
     Kernels view  # an index that borrows its rows and knows only their bounding box
-    Status (*fill)(const Index* index, const void* queries, Block block, Layout layout,
-                   void* matrix, Py_ssize_t* bad_query) noexcept nogil
+    Status (*fill)(const Index* index, const void* queries, Block block, Output output,
+                   Py_ssize_t* bad_query) noexcept nogil
     Status (*pair)(const Index* index, const void* queries, Py_ssize_t start, Py_ssize_t stop,
                    void* distances, Py_ssize_t* bad_query) noexcept nogil
     double (*pair_cost)(const Index* index) noexcept nogil

@@ -71,14 +71,18 @@ cdef inline void equip(Best* best, real* memory, real* spare, Py_ssize_t capacit
     best.radius, best.ending, best.effort, best.starved = -1, AS_IS, 0, False
 
 
+cdef inline Py_ssize_t place_of(const Search* search, Py_ssize_t position,
+                                Py_ssize_t row) noexcept nogil:
+    """Of the query at `position`, which is the index's own `row` if there are no queries."""
+    if not search.own_rows:
+        return position if search.queries else row
+    search.own_rows[position - search.first] = row
+    return position - search.first
+
+
 cdef inline void address_to(Best* best, const Search* search, Py_ssize_t position,
                             Py_ssize_t row) noexcept nogil:
-    """Serve the query at `position`, which is the index's own `row` if there are no queries."""
-    best.place = position if search.queries else row
-    best.own_row = 0 if search.queries else tag_of(row)
-    if search.own_rows:
-        best.place = position - search.first
-        search.own_rows[best.place] = row
+    best.place, best.own_row = place_of(search, position, row), 0 if search.queries else tag_of(row)
 
 
 cdef inline void begin(Best* best, const Index* index, const Search* search, Formula formula,

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from knn._cells import has_columns
-from knn._choice import build_faster
-from knn._core import Core, Refusal
+from knn._choice import build_faster, suits_a_tree
+from knn._core import Core, plain_width
 from knn._features import Features
-from knn._measure import Measure, measure_of
-from knn._refusals import explained
+from knn._measure import Measure, measure_of, plain_measure
 from knn._validation import (
     Array,
     Floats,
@@ -33,21 +33,7 @@ class Index:
     1-D point, or None for the index's own rows, each without itself.
     """
 
-    _kind: ClassVar[str]
-
-    @classmethod
-    def _of(
-        cls,
-        features: Features,
-        measure: Measure,
-        mapped: Floats,
-        leaf_size: int | None,
-        n_jobs: int | None,
-        arrangement: Any = None,
-    ) -> Self:
-        index = cls.__new__(cls)
-        index._fit(features, measure, mapped, leaf_size, n_jobs, arrangement)
-        return index
+    _is_tree: ClassVar[bool]
 
     def _fit(
         self,
@@ -57,24 +43,15 @@ class Index:
         leaf_size: int | None,
         n_jobs: int | None,
         arrangement: Any = None,
-    ) -> None:
-        self._check_unbuilt()
-        if self._kind == "tree" and measure.ending == "mean":
+    ) -> Self:
+        if "_core" in self.__dict__:  # Other threads, or C code, may be searching it.
+            raise TypeError("An index is immutable. Build a new one.")
+        if self._is_tree and measure.ending == "mean":
             raise ValueError(f"A k-d tree cannot search by {measure.name}. Use brute force.")
         self._features, self._measure, self._size = features, measure, len(mapped)
-        self._leaf_size = leaf_size
-        self._build(mapped, n_jobs, arrangement)
-
-    def _check_unbuilt(self) -> None:
-        if hasattr(self, "_core"):  # Other threads, or C code, may be searching it.
-            raise TypeError("An index is immutable. Build a new one.")
-
-    def _build(self, rows: Floats, n_jobs: int | None, arrangement: Any = None) -> None:
-        leaf_size = min(self._leaf_size or 0, len(rows))
-        try:
-            self._core = Core(self._kind, rows, self._measure, leaf_size, n_jobs, arrangement)
-        except Refusal as refusal:
-            raise explained(refusal, rows, "X") from None
+        leaf_size = 0 if leaf_size is None else min(check_count(leaf_size, "leaf_size"), self._size)
+        self._core = Core.of(self._is_tree, mapped, measure, leaf_size, n_jobs, arrangement)
+        return self
 
     def __len__(self) -> int:
         return self._size
@@ -85,12 +62,12 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         # The layout depends on the instruction set, so the rows are kept and indexed again.
-        return self.__dict__ | {"_core": self._core.rows()}
+        return self.__dict__ | {"_core": (self.data, self._core.leaf_size or None)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._check_unbuilt()
-        self.__dict__.update(state)
-        self._build(as_matrix(state["_core"], "X"), None)
+        rows, leaf_size = state["_core"]
+        self._fit(state["_features"], state["_measure"], as_matrix(rows, "X"), leaf_size, None)
+        self.__dict__.update(state, _core=self._core)
 
     @property
     def n_features(self) -> int:
@@ -119,14 +96,14 @@ class Index:
         Rows farther than `max_distance` are left out: their places hold distance infinity and
         row `len(index)`.
         """
-        if max_distance is None and (found := self._core.query_few(Q, k, n_jobs)):
+        if found := self._core.query_few(Q, k, n_jobs, max_distance):
             return found
         queries, shape = self._queries(Q, n_jobs)
         limits = None if max_distance is None else self._radii(max_distance, "max_distance", shape)
         k = self._checked_k(k, own_rows=Q is None)
         distances, indices = self._results((*shape, k))
         count = distances.size // k
-        self._search(
+        self._core.search(
             queries, 0, count, k, n_jobs, radii=limits, distances=distances, indices=indices
         )
         return distances, indices
@@ -138,6 +115,8 @@ class Index:
 
         Those of query i are at `offsets[i]:offsets[i + 1]`. `r` is one value or one a query.
         """
+        if found := self._core.list_few(Q, r, n_jobs):
+            return found
         queries, shape = self._queries(Q, n_jobs)
         radii = self._radii(r, "r", shape)
         counts = self._count(queries, shape, radii, n_jobs, to_be_listed=True)
@@ -145,12 +124,14 @@ class Index:
         np.cumsum(counts, out=offsets[1:])
         distances, indices = self._results((int(offsets[-1]),))
         if most := int(counts.max(initial=0)):
-            results = {"offsets": offsets, "distances": distances, "indices": indices}
-            self._search(queries, 0, len(counts), most, n_jobs, radii=radii, **results)
+            results: Any = {"offsets": offsets, "distances": distances, "indices": indices}
+            self._core.search(queries, 0, len(counts), most, n_jobs, radii=radii, **results)
         return distances, indices, offsets
 
     def count_radius(self, Q: Any, r: Any, n_jobs: int | None = None) -> Integers:
         """How many rows lie within `r` of each query."""
+        if (counts := self._core.count_few(Q, r, n_jobs)) is not None:
+            return counts
         queries, shape = self._queries(Q, n_jobs)
         return self._count(queries, shape, self._radii(r, "r", shape), n_jobs).reshape(shape)[()]
 
@@ -164,8 +145,13 @@ class Index:
         count, k = min(stop, len(self)) - start, self._checked_k(k, own_rows=True)
         distances, indices = self._results((count, k))
         rows = np.empty(count, np.int64)
-        arrays = {"distances": distances, "indices": indices, "own_rows": rows, "groups": groups}
-        self._search(None, start, count, k, n_jobs, **arrays)
+        arrays: Any = {
+            "distances": distances,
+            "indices": indices,
+            "own_rows": rows,
+            "groups": groups,
+        }
+        self._core.search(None, start, count, k, n_jobs, **arrays)
         return distances, indices, rows
 
     def _query_keys(self, Q: Floats, k: int, box: Floats) -> tuple[Floats, Floats, Integers]:
@@ -173,15 +159,15 @@ class Index:
         queries = self._measure.mapped(Q, "Q", 1)
         distances, indices = self._results((len(Q), k))
         keys = np.empty_like(distances)
-        arrays = {"keys": keys, "distances": distances, "indices": indices, "box": box}
-        self._search(queries, 0, len(Q), k, 1, **arrays)
+        arrays: Any = {"keys": keys, "distances": distances, "indices": indices, "box": box}
+        self._core.search(queries, 0, len(Q), k, 1, **arrays)
         return keys, distances, indices
 
     def _effort(self, queries: Floats, k: int) -> float:
         """The exact measuring that a query takes on average, in rows of a plain scan."""
         distances, indices = self._results((len(queries), k))
         effort = np.zeros(1, np.int64)
-        self._search(
+        self._core.search(
             queries, 0, len(queries), k, 1, distances=distances, indices=indices, effort=effort
         )
         return int(effort[0]) / len(queries)
@@ -199,17 +185,11 @@ class Index:
         start, step = 0, max(2**31 // len(self), 1) if to_be_listed else len(counts)
         while start < len(counts):
             step = min(step, len(counts) - start)
-            self._search(queries, start, step, 0, n_jobs, radii=radii, counts=counts)
+            self._core.search(queries, start, step, 0, n_jobs, radii=radii, counts=counts)
             start, step = start + step, 2 * step
             if to_be_listed:
                 self._check_fits(int(counts.sum()), at_least=start < len(counts))
         return counts
-
-    def _search(self, queries: Floats | None, *arguments: Any, **arrays: Any) -> None:
-        try:
-            self._core.search(queries, *arguments, **arrays)
-        except Refusal as refusal:
-            raise explained(refusal, queries, "Q") from None
 
     def _queries(self, Q: Any, n_jobs: int | None) -> tuple[Floats | None, tuple[int, ...]]:
         """The queries as the kernels take them, and the shape of one value for each."""
@@ -260,7 +240,7 @@ class KDTree(Index):
     (array([1., 1.]), array([1, 2]))
     """
 
-    _kind = "tree"
+    _is_tree = True
 
     def __init__(
         self,
@@ -270,7 +250,7 @@ class KDTree(Index):
         n_jobs: int | None = None,
         **params: Any,
     ) -> None:
-        self._fit(*_read(X, metric, params, n_jobs), _checked_leaf_size(leaf_size), n_jobs)
+        self._fit(*_read(X, metric, params, n_jobs), leaf_size, n_jobs)
 
     def _layout(self) -> tuple[Floats, Array, Array, Floats]:
         """The rows in the tree's order, their numbers, and each node's cut: column and value."""
@@ -291,7 +271,7 @@ class BruteForce(Index):
     array([0, 1, 2, 1])
     """
 
-    _kind = "brute"
+    _is_tree = False
 
     def __init__(
         self, X: Any, metric: str = "euclidean", n_jobs: int | None = None, **params: Any
@@ -307,7 +287,8 @@ def build_index(
     **params: Any,
 ) -> Index:
     """A `KDTree` or a `BruteForce`, whichever suits this data. Their answers are the same."""
-    return index_rows("auto", *_read(X, metric, params, n_jobs), leaf_size, n_jobs)
+    features, measure, mapped = _read(X, metric, params, n_jobs)
+    return index_rows("auto", features, measure, mapped, leaf_size, n_jobs)
 
 
 def index_rows(
@@ -317,21 +298,29 @@ def index_rows(
     mapped: Floats,
     leaf_size: int | None,
     n_jobs: int | None,
+    arrangement: Any = None,
 ) -> Index:
     """An index of rows that are ready for the kernels, by "kd_tree", "brute" or the faster."""
-    leaf_size = _checked_leaf_size(leaf_size)
+    # A missing cell has no place in a tree, and a mean has no bound there.
+    if algorithm == "kd_tree":
+        is_tree: bool | None = not measure.gaps or measure.ending == "mean"
+    elif algorithm == "brute" or measure.gaps or measure.ending == "mean":
+        is_tree = False
+    elif (is_tree := suits_a_tree(*mapped.shape)) is None:
+        return _build_faster(features, measure, mapped, leaf_size, n_jobs)
+    index: Index = object.__new__(KDTree if is_tree else BruteForce)
+    return index._fit(features, measure, mapped, leaf_size, n_jobs, arrangement)
 
-    def tree(rows: Floats) -> Index:
-        return KDTree._of(features, measure, rows, leaf_size, n_jobs)
 
-    def brute(rows: Floats) -> Index:
-        return BruteForce._of(features, measure, rows, None, n_jobs)
+def _build_faster(
+    features: Features, measure: Measure, mapped: Floats, leaf_size: int | None, n_jobs: int | None
+) -> Index:
+    def build(algorithm: str, rows: Floats) -> Index:
+        return index_rows(algorithm, features, measure, rows, leaf_size, n_jobs)
 
-    if measure.ending == "mean":
-        return tree(mapped) if algorithm == "kd_tree" else brute(mapped)
-    if algorithm == "brute" or measure.gaps:  # A missing cell has no place in a tree.
-        return brute(mapped)
-    return tree(mapped) if algorithm == "kd_tree" else build_faster(mapped, tree, brute)
+    return build_faster(
+        mapped, functools.partial(build, "kd_tree"), functools.partial(build, "brute")
+    )
 
 
 def cut_count(n_rows: int, leaf_size: int) -> int:
@@ -342,10 +331,13 @@ def cut_count(n_rows: int, leaf_size: int) -> int:
 def _read(
     X: Any, metric: str, params: dict[str, Any], n_jobs: int | None
 ) -> tuple[Features, Measure, Floats]:
+    if not params and (measure := plain_measure(metric)) and (width := plain_width(X)):
+        return _unnamed(width), measure, X
     features, rows = Features.of_numbers(X, "the index")
     measure = measure_of(metric, params, rows, n_jobs)
     return features, measure, measure.mapped(rows, "X", n_jobs)
 
 
-def _checked_leaf_size(leaf_size: Any) -> int | None:
-    return None if leaf_size is None else check_count(leaf_size, "leaf_size")
+@functools.lru_cache(64)
+def _unnamed(width: int) -> Features:
+    return Features(width, None, "the index")

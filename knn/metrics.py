@@ -7,22 +7,27 @@ are those that an index on `Y` returns.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knn._cells import has_columns
-from knn._core import Core, Refusal
 from knn._gaps import with_gaps
-from knn._measure import canonical
-from knn._parallel import run
+from knn._matrices import few_distances, fill, pair
+from knn._measure import Measure, canonical, plain_measure
 from knn._protocol import check_choice
-from knn._refusals import explained
 from knn._space import Space
 from knn._validation import Floats, as_array, check_memory
 
 _COMPLEMENTED = ("hamming", "gower", "cosine")
+# For an empty row of Y, which is never a neighbour: in general, and under gower.
+_FARTHEST = {
+    None: (math.inf, 1),
+    "inverse": (0, 0.5),
+    "negative": (-math.inf, -1),
+    "complement": (-math.inf, 0),
+}
 
 
 def pairwise_distances(
@@ -44,21 +49,11 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 2], [2, 0], [3, 1], [5, 1]], metric="manhattan")[0]
     array([0., 4., 4., 6.])
     """
-    if condensed and Y is not None:
-        raise ValueError("condensed=True is for the rows of X among themselves. Pass no Y.")
-    space, view, queries = _prepare(X, Y, metric, n_jobs, columns, scale, missing, params)
-    n = space.n_rows
-    m = n if queries is None else len(queries)
-    size = n * (n - 1) // 2 if condensed else m * n
-    check_memory(size * space.dtype.itemsize, f"The distances of {m:,} × {n:,} rows")
-    shape = size if condensed else (m, n if space.kept is None else len(space.kept))
-    matrix = _filled(view.fill, queries, np.empty(shape, space.dtype), n_jobs)
-    if space.kept is None:
-        return matrix
-    # An empty row of Y is never a neighbour.
-    whole = np.full((m, n), 1 if space.metric == "gower" else np.inf, space.dtype)
-    whole[:, space.kept] = matrix
-    return whole
+    if columns is None and scale == missing == "auto" and not (params or condensed):
+        matrix = few_distances(X, Y, plain_measure(metric), n_jobs, False)
+        if matrix is not None:
+            return matrix
+    return _matrix(None, X, Y, metric, n_jobs, condensed, columns, scale, missing, **params)
 
 
 def paired_distances(
@@ -79,14 +74,19 @@ def paired_distances(
     """
     if Y is None:
         raise TypeError("Y must hold a row for each row of X, not None.")
+    if columns is None and scale == missing == "auto" and not params:
+        distance = few_distances(X, Y, plain_measure(metric), n_jobs, True)
+        if distance is not None:
+            return distance
     points = _is_point(X, "X") and _is_point(Y, "Y")
     if points:
         X, Y = (np.asarray(point)[None] if hasattr(point, "ndim") else [point] for point in (X, Y))
-    space, view, queries = _prepare(X, Y, metric, n_jobs, columns, scale, missing, params)
+    space, measure, rows, queries = _prepare(X, Y, metric, n_jobs, columns, scale, missing, params)
     space.check_no_empty_rows("Y")
     if queries is None or len(queries) != space.n_rows:
         raise ValueError(f"X has {len(X)} rows, but Y has {space.n_rows}.")
-    distances = _filled(view.pair, queries, np.empty(space.n_rows, space.dtype), n_jobs)
+    distances = np.empty(space.n_rows, space.dtype)
+    pair(queries, rows, measure, distances, n_jobs, "Y")
     return float(distances[0]) if points else distances
 
 
@@ -112,22 +112,42 @@ def pairwise_similarities(
             f"kind='complement' needs a bounded metric ({', '.join(_COMPLEMENTED)}), "
             f"not {metric!r}. Use 'inverse'."
         )
-    matrix = pairwise_distances(X, Y, metric, n_jobs, **options)
+    return _matrix(kind, X, Y, metric, n_jobs, **options)
 
-    def turn(start: int, stop: int) -> None:
-        part = matrix.reshape(-1)[start:stop]
-        if kind == "inverse":
-            np.reciprocal(np.add(part, 1, out=part), out=part)
-        else:
-            np.subtract(int(kind == "complement"), part, out=part)
 
-    run(turn, matrix.size, 0.3, n_jobs)
-    return matrix
+def _matrix(
+    turn: str | None,
+    X: Any,
+    Y: Any,
+    metric: str,
+    n_jobs: int | None,
+    /,
+    condensed: bool = False,
+    columns: Any = None,
+    scale: str | None = "auto",
+    missing: str = "auto",
+    **params: Any,
+) -> Floats:
+    if condensed and Y is not None:
+        raise ValueError("condensed=True is for the rows of X among themselves. Pass no Y.")
+    space, measure, rows, queries = _prepare(X, Y, metric, n_jobs, columns, scale, missing, params)
+    n = space.n_rows
+    m = n if queries is None else len(queries)
+    size = n * (n - 1) // 2 if condensed else m * n
+    check_memory(size * space.dtype.itemsize, f"The distances of {m:,} × {n:,} rows")
+    matrix = np.empty(size if condensed else (m, len(rows)), space.dtype)
+    fill(queries, rows, measure, matrix, n_jobs, "X" if Y is None else "Y", turn)
+    if space.kept is None:
+        return matrix
+    whole = np.full((m, n), _FARTHEST[turn][space.metric == "gower"], space.dtype)
+    whole[:, space.kept] = matrix
+    return whole
 
 
 class _Prepared(NamedTuple):
     space: Space
-    view: Core
+    measure: Measure
+    rows: Floats
     queries: Floats | None
 
 
@@ -154,23 +174,7 @@ def _prepare(
         if has_gaps and not space.has_gaps:
             measure, rows = with_gaps(measure, rows)
         queries = measure.mapped(queries, "X", n_jobs)
-    try:
-        return _Prepared(space, Core("view", rows, measure, 0, n_jobs), queries)
-    except Refusal as refusal:
-        raise explained(refusal, rows, name) from None
-
-
-def _filled(
-    fill: Callable[[Any, Floats, int | None], None],
-    queries: Floats | None,
-    result: Floats,
-    n_jobs: int | None,
-) -> Floats:
-    try:
-        fill(queries, result, n_jobs)
-    except Refusal as refusal:
-        raise explained(refusal, queries, "X") from None
-    return result
+    return _Prepared(space, measure, rows, queries)
 
 
 def _is_point(value: Any, name: str) -> bool:
