@@ -34,7 +34,7 @@ cdef extern from "_simd.h":
 
 
 cdef enum:
-    QUERY_BATCH = 96  # Brute force shares each pass over the rows among this many queries.
+    QUERY_BATCH = 192  # Brute force shares each pass over the rows among this many queries.
     PATIENCE = 200_000_000  # nanoseconds
     SMALL_BUILD = 4096  # rows
     FEW_RESULTS = 1 << 16

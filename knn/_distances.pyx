@@ -9,6 +9,7 @@ from knn._matrix cimport fill, pair
 from knn._pack cimport pack
 from knn._packet_scan cimport scan_packets
 from knn._reach cimport formula_for
+from knn._recheck cimport conclude
 from knn._screen cimport *
 from knn._simd cimport *
 from knn._structs cimport *
@@ -70,6 +71,7 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
     cdef const real* queries = queries_of(index, search)
     cdef const real* query
     cdef Waiting plain, rescaled
+    cdef Sieve* thinned[MOST_GROUPED]
     cdef Py_ssize_t i, position, screened = 0
     cdef Status status = OK
     cdef Formula formula
@@ -91,8 +93,9 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
         else:
             enqueue(&plain, query, best)
     screen(index, space.sieves, screened, space.panel)
+    conclude(index, space.sieves, screened, thinned, space.panel)
     for i in range(screened):
-        if not conclude(index, &space.sieves[i], space.panel):
+        if space.sieves[i].limit < 0:
             best = space.sieves[i].best
             position = start + (best - space.bests)
             begin(best, index, search, index.metric.formula, position, position)
@@ -146,7 +149,7 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
     cdef Workspace space
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK
-    cdef Py_ssize_t i, fitting = GROUP_BYTES // ((12 * search.k + 8 * index.d + 1) * sizeof(real))
+    cdef Py_ssize_t i, fitting = GROUP_BYTES // ((12 * search.k + 2 * index.d + 1) * sizeof(real))
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_GROUPED, stop - start)
     space.screened, space.scanned, space.spent = is_screened(index, search.k), 0, 0
     lay_out_workspace(&space, index, search, &arena)

@@ -98,8 +98,8 @@ cdef Core view_of(rows, measure, Py_ssize_t bounded, n_jobs, str name):
 cdef share_blocks(Core view, queries, Output output, n_jobs):
     cdef const MatrixKernels* kernels = <MatrixKernels*>view.handle.kernels
     cdef const Index* index = &view.handle.index
-    cdef double cost = kernels.pair_cost(index) + 0.05 * view.handle.itemsize
-    if output.layout == SYMMETRIC and cost <= 1:
+    cdef double cost = kernels.pair_cost(index) / 2 + 0.015 * view.handle.itemsize
+    if output.layout == SYMMETRIC and cost <= 0.45:
         output.layout = FULL  # Mirroring a distance costs more than computing a short one.
     cdef Py_ssize_t m = len(queries)
     cdef bint by_rows = output.layout == FULL and m < min(index.n, <Py_ssize_t>BATCH * 4)

@@ -4,7 +4,7 @@ from libc.stdlib cimport free
 
 from knn._ending cimport end, ending_of
 from knn._flat cimport Flat
-from knn._metric cimport PAIRS
+from knn._metric cimport PAIRS, POINTS, Squares, Tile, measure
 from knn._pack cimport pack, pack_vector
 from knn._reach cimport all_plain, formula_for
 from knn._simd cimport *
@@ -15,6 +15,7 @@ from knn._tile cimport *
 cdef enum:
     SLAB_BYTES = 1 << 17  # Packed rows stay in the second-level cache while queries pass over them.
     BATCH = 768  # queries for each packing
+    MOST_STREAMED_COLUMNS = 8
     CHECKED_CELLS = 1024  # Paired rows are checked a few at a time, and measured from the cache.
 
 
@@ -87,9 +88,17 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
     cdef Py_ssize_t row, count, query = piece.query_start, d = index.d
     cdef Formula formula
     cdef Ending ending
+    cdef bint streams = (
+        (d <= MOST_STREAMED_COLUMNS or index.n <= TILE_ROWS // 2) and output.turn == DISTANCE
+        and output.layout != CONDENSED and index.metric.ending in (SQUARE_ROOT, AS_IS))
     while query < piece.query_stop:
         formula, count = formulas[query - piece.query_start], 0
         ending = ending_of(&index.metric, formula)
+        if streams and formula == SQUARES:
+            stream(index, queries + query * d, slab, piece.row_stop - piece.row_start,
+                   cell_of(index, output[0], query, piece.row_start))
+            query += 1
+            continue
         while (count < min(<Py_ssize_t>TILE_QUERIES, piece.query_stop - query)
                and formulas[query + count - piece.query_start] == formula):
             tile[count] = queries + (query + count) * d
@@ -97,42 +106,72 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
         for row from piece.row_start <= row < piece.row_stop by TILE_ROWS:
             if output.layout == CONDENSED and row + TILE_ROWS <= query:
                 continue
+            prefetch_tile(index, Block(query, query + count, row, piece.row_stop), output[0])
             measure_tile(index, formula, slab + (row - piece.row_start) * d, tile, count, keys)
-            if ending == SQUARE_ROOT and output.turn == DISTANCE:  # compiled apart, as it is common
-                write(index, SQUARE_ROOT, DISTANCE, keys,
-                      Block(query, query + count, row, piece.row_stop), output[0])
-            else:
-                write(index, ending, output.turn, keys,
-                      Block(query, query + count, row, piece.row_stop), output[0])
+            write(index, ending, keys, Block(query, query + count, row, piece.row_stop), output[0])
         query += count
 
 
-cdef inline Vector turned(Turn turn, Vector distances) noexcept nogil:
-    if turn == DISTANCE:
-        return distances
-    if turn == INVERSE:
-        return splat(1) / (splat(1) + distances)
-    return splat(turn == COMPLEMENT) - distances
+cdef inline unrolled stream(const Index* index, const real* query, const real* slab,
+                            Py_ssize_t count, real* target) noexcept nogil:
+    """One query's Euclidean distances. In a loop this short, the roots overlap the next sums."""
+    cdef Vector keys[TILE_VECTORS]
+    cdef bint rooted = index.metric.ending == SQUARE_ROOT
+    cdef Py_ssize_t v, row, whole = count - count % TILE_ROWS, d = index.d
+    for row from 0 <= row < whole by TILE_ROWS:
+        measure(<Squares*>NULL, &index.metric,
+                Tile(POINTS, slab + row * d, TILE_ROWS, TILE_VECTORS, &query, 1), keys)
+        for v in range(TILE_VECTORS):
+            store(target + row + v * LANES, square_root(keys[v]) if rooted else keys[v])
+    for row from whole <= row < count by LANES:
+        measure(<Squares*>NULL, &index.metric,
+                Tile(POINTS, slab + whole * d + (row - whole), TILE_ROWS, 1, &query, 1), keys)
+        store_up_to(target + row, count - row, square_root(keys[0]) if rooted else keys[0])
 
 
-cdef inline unrolled write(const Index* index, Ending ending, Turn turn, const Vector* keys,
-                           Block tile, Output output) noexcept nogil:
-    cdef Py_ssize_t query, i, skipped = 0, n = index.n
+cdef inline real* cell_of(const Index* index, Output output, Py_ssize_t query,
+                          Py_ssize_t row) noexcept nogil:
+    return <real*>output.matrix + (query * index.n + row - (
+        (query + 1) * (query + 2) // 2 if output.layout == CONDENSED else 0))
+
+
+cdef inline unrolled prefetch_tile(const Index* index, Block tile, Output output) noexcept nogil:
+    cdef Py_ssize_t query, byte
+    for query in range(tile.query_start, tile.query_stop):
+        for byte from 0 <= byte < <Py_ssize_t>(TILE_ROWS * sizeof(real)) by 64:
+            prefetch(<char*>cell_of(index, output, query, tile.row_start) + byte + 63)
+
+
+cdef inline unrolled write(const Index* index, Ending ending, Vector* keys, Block tile,
+                           Output output) noexcept nogil:
+    cdef Py_ssize_t query, i, skipped, size = (tile.query_stop - tile.query_start) * TILE_VECTORS
     cdef Py_ssize_t count = min(tile.row_stop - tile.row_start, <Py_ssize_t>TILE_ROWS)
     cdef real* target
-    cdef Vector some
+    # A loop for each step, so that none branches for a vector.
+    if ending == SQUARE_ROOT:
+        for i in range(size):
+            keys[i] = square_root(keys[i])
+    elif ending == COSINE:
+        for i in range(size):
+            keys[i] = end(&index.metric, COSINE, keys[i])
+    elif ending != AS_IS:
+        for i in range(size):
+            keys[i] = end(&index.metric, ending, keys[i])
+    if output.turn == INVERSE:
+        for i in range(size):
+            keys[i] = splat(1) / (splat(1) + keys[i])
+    elif output.turn != DISTANCE:
+        for i in range(size):
+            keys[i] = splat(output.turn == COMPLEMENT) - keys[i]
     for query in range(tile.query_start, tile.query_stop):
-        target = <real*>output.matrix + query * n + tile.row_start
-        if output.layout == CONDENSED:
-            target -= (query + 1) * (query + 2) // 2
-            skipped = max(query + 1 - tile.row_start, 0)
+        target = cell_of(index, output, query, tile.row_start)
+        skipped = max(query + 1 - tile.row_start, 0) if output.layout == CONDENSED else 0
         if skipped == 0 and count == TILE_ROWS:
             for i in range(TILE_VECTORS):
-                store(target + i * LANES, turned(turn, end(&index.metric, ending, keys[i])))
+                store(target + i * LANES, keys[i])
         else:
             for i from skipped <= i < count by LANES:
-                some = load_up_to(<real*>keys + i, count - i, 0)
-                store_up_to(target + i, count - i, turned(turn, end(&index.metric, ending, some)))
+                store_up_to(target + i, count - i, load_up_to(<real*>keys + i, count - i, 0))
         keys += TILE_VECTORS
 
 

@@ -73,6 +73,17 @@ cdef inline unrolled consider(Packet* packet, const Vector* keys, Py_ssize_t ste
     packet.waiting = waiting
 
 
+cdef inline unrolled take_nearest(Packet* packet, const Vector* keys, Py_ssize_t step,
+                                  const real* rows, Py_ssize_t count) noexcept nogil:
+    """In place of `consider` and `settle`, if k is 1, the keys decide and no row is left out."""
+    cdef Vector key = packet.keys[0], row = packet.rows[0]
+    cdef Py_ssize_t i
+    for i in range(count):
+        row = choose(less(keys[i * step], key), splat(rows[i]), row)
+        key = minimum(key, keys[i * step])
+    packet.keys[0], packet.rows[0] = key, row
+
+
 cdef inline Mask beats(Vector key, Vector row, Vector other_key, Vector other_row) noexcept nogil:
     """`precedes` in one comparison, for keys that are not negative: a lower row takes 1 off."""
     cdef Integers handicap = (as_integers(row) - as_integers(other_row)) >> (BITS - 1)
@@ -115,7 +126,7 @@ cdef inline bint deliver(Packet* packet, const Index* index, const Search* searc
     cdef Py_ssize_t slot, i, k = packet.k, n = index.n
     cdef real* distances
     cdef int64_t* indices
-    cdef unsigned unfilled = bits(equal(packet.worst_row, splat(INFINITE)))
+    cdef unsigned unfilled = bits(equal(packet.rows[k - 1], splat(INFINITE)))
     if not search.radii and unfilled & first_lanes(packet.count):
         return False
     for slot in range(k):

@@ -46,6 +46,7 @@ cdef inline bint scan_panel(const Index* index, const Search* search, const real
     cdef const real* rows[TILE_QUERIES]
     cdef real tags[TILE_QUERIES]
     cdef Py_ssize_t i, v, first, some, used = (count - 1) // LANES + 1
+    cdef bint is_nearest = search.k == 1 and search.queries != NULL and search.radii == NULL
     for v in range(used):
         begin_packet(&packets[v], lanes_in(count - v * LANES), search.k, limit)
     for i in range(count):
@@ -59,6 +60,9 @@ cdef inline bint scan_panel(const Index* index, const Search* search, const real
         for i in range(some * TILE_VECTORS, TILE_QUERIES * TILE_VECTORS):
             keys[i] = splat(INFINITE)
         for v in range(used):
+            if is_nearest:
+                take_nearest(&packets[v], keys + v, TILE_VECTORS, tags, TILE_QUERIES)
+                continue
             consider(&packets[v], keys + v, TILE_VECTORS, tags, TILE_QUERIES)
             if packets[v].waiting >= CROWD or first + some == index.n:
                 if search.radii:

@@ -24,6 +24,7 @@ Task: TypeAlias = Callable[[int, int], object]
 
 # Nanoseconds. A dispatch costs about 40 µs, and a chunk's end is where Ctrl-C is seen.
 INLINE_TIME = 120_000
+_HEAD_START = 20_000  # More for the caller, so that it ends last and need not be woken.
 _FIRST_CHUNK_TIME = 10_000_000
 _CHUNK_TIME = 50_000_000
 _RETRY_PARTS = 16
@@ -154,7 +155,8 @@ class _Job:
             start = self._next
             left = self._count - start
             units = int(min(duration / cost, left / (2 * self.threads - 1)) / unit)
-            self._next = start + min(left, max(units, 1) * unit)
+            lead = int(_HEAD_START / cost) if start == 0 else 0
+            self._next = start + min(left, max(units, 1) * unit + lead)
             return range(start, self._next)
 
 

@@ -51,12 +51,13 @@ cdef inline bint all_plain(const Index* index, const real* rows, Py_ssize_t coun
 
 
 cdef inline bint none_above(const real* values, Py_ssize_t count, Vector most) noexcept nogil:
-    """In size. NaN is above everything."""
-    cdef Py_ssize_t i, whole = count - count % LANES
-    cdef Mask small = at_most(absolute(load_up_to(values + whole, count - whole, 0)), most)
-    for i from 0 <= i < whole by LANES:
-        small = both(small, at_most(absolute(load(values + i)), most))
-    return bits(small) == ALL_LANES
+    """In size, judged by sums: they carry NaN, and are quicker than comparisons."""
+    cdef Py_ssize_t i, whole = count - count % (2 * LANES)
+    cdef Vector even = absolute(load_up_to(values + whole, count - whole, 0))
+    cdef Vector odd = absolute(load_up_to(values + whole + LANES, count - whole - LANES, 0))
+    for i from 0 <= i < whole by 2 * LANES:
+        even, odd = even + absolute(load(values + i)), odd + absolute(load(values + i + LANES))
+    return bits(at_most(even + odd, most)) == ALL_LANES
 
 
 cdef inline bint within(Vector reach, Vector weighted_reach, real least, real most) noexcept nogil:

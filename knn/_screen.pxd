@@ -21,7 +21,6 @@ from knn._topk cimport *
 
 cdef enum:
     MEASURE_COST = 10  # of a kept row, in rows of the plain scan
-    CACHE_CELLS = 1 << 22
     KEEP_COST = 100  # of keeping a row, in cells of the plain scan
 
 
@@ -33,6 +32,7 @@ cdef struct Sieve:
     real* keys  # between codes, of the rows that await measuring
     real* rows
     Py_ssize_t count, crowd, capacity, measured
+    Py_ssize_t roughened  # how many keys `_recheck` has replaced
     bint squares  # whether keys are squared distances
     double norm
     double slack  # the most that rounding can add to a distance, in steps
@@ -44,11 +44,16 @@ cdef inline Py_ssize_t sieve_capacity(Py_ssize_t k) noexcept nogil:
     return round_up(4 * k + 2048, 16)
 
 
-cdef inline double proven_limit(const Index* index, const Sieve* sieve) noexcept nogil:
-    """No row whose code key is above this can have a true key at or under the worst."""
-    cdef double error = 1 + 2 * EPSILON * (index.d + 16)
-    cdef double distance = length(sieve.best.worst + 2.0 * index.d * SMALLEST, sieve.squares)
-    cdef double steps = ((<Flat*>index.store).grid.scale * distance + sieve.slack) * error
+cdef inline double rounding_factor(const Index* index) noexcept nogil:
+    return 1 + 2 * EPSILON * (index.d + 16)
+
+
+cdef inline double proven_limit(const Index* index, const Sieve* sieve,
+                                double worst) noexcept nogil:
+    """No row whose code key is above this can have a true key at or under `worst`."""
+    cdef double distance = length(worst + 2.0 * index.d * SMALLEST, sieve.squares)
+    cdef double steps = (
+        (<Flat*>index.store).grid.scale * distance + sieve.slack) * rounding_factor(index)
     return steps * steps if sieve.squares else steps
 
 
@@ -73,7 +78,7 @@ cdef inline void begin_sieve(Sieve* sieve, const Index* index, const real* query
     sieve.count = sieve.measured = 0
     sieve.crowd = 2 * best.k + 16 if best.shrinking else sieve.capacity // 2
     sieve.limit = INFINITE
-    set_limit(sieve, proven_limit(index, sieve))
+    set_limit(sieve, proven_limit(index, sieve, best.worst))
 
 
 cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
@@ -103,7 +108,7 @@ cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
         cut_back(sieve.best)
     sieve.best.effort += chosen * MEASURE_COST
     sieve.count, sieve.measured = waiting, sieve.measured + chosen
-    narrow(sieve, proven_limit(index, sieve))
+    narrow(sieve, proven_limit(index, sieve, sieve.best.worst))
 
 
 cdef inline real as_key(double limit) noexcept nogil:
@@ -115,7 +120,12 @@ cdef inline void narrow(Sieve* sieve, double limit) noexcept nogil:
     sieve.count = keep_before(sieve.keys, sieve.rows, sieve.count, as_key(sieve.limit), INFINITE)
 
 
-cdef inline double kth_code_key(const Sieve* sieve) noexcept nogil:
+cdef inline void give_up(Sieve* sieve) noexcept nogil:
+    set_limit(sieve, -2)
+    sieve.count = 0
+
+
+cdef inline double kth_key(const Sieve* sieve) noexcept nogil:
     if not sieve.best.shrinking or sieve.count < sieve.best.k:
         return INFINITE
     return max(select(sieve.keys, sieve.count, sieve.best.k - 1, sieve.best.spare), 0)
@@ -124,29 +134,17 @@ cdef inline double kth_code_key(const Sieve* sieve) noexcept nogil:
 cdef inline void relieve(const Index* index, Sieve* sieve, Py_ssize_t seen,
                          real* panel) noexcept nogil:
     """Make room in a crowded sieve: by a tighter guess, else by measuring, else by giving up."""
-    cdef double reach = length(kth_code_key(sieve), sieve.squares) + sieve.window
+    cdef double reach = length(kth_key(sieve), sieve.squares) + sieve.window
     narrow(sieve, reach * reach if sieve.squares else reach)
     if sieve.count >= sieve.capacity // 3 and sieve.best.shrinking:
-        measure_kept(index, sieve, kth_code_key(sieve), panel)
+        measure_kept(index, sieve, kth_key(sieve), panel)
     if sieve.count >= sieve.capacity // 3:
         if (sieve.measured + sieve.count) * MEASURE_COST > max(seen, index.n // 3):
-            narrow(sieve, -2)
+            give_up(sieve)
         else:
             measure_kept(index, sieve, INFINITE, panel)
     if sieve.best.shrinking:
         sieve.crowd = 2 * max(sieve.count, sieve.best.k) + 16
-
-
-cdef inline bint conclude(const Index* index, Sieve* sieve, real* panel) noexcept nogil:
-    """Measure what is left, nearest first, and tell whether the result is proven."""
-    if sieve.limit < 0:
-        return False
-    measure_kept(index, sieve, kth_code_key(sieve), panel)
-    # Rows that are far apart in a large index come from memory, which costs more still.
-    if sieve.count * MEASURE_COST * (3 if index.n * index.d > CACHE_CELLS else 1) > index.n:
-        return False
-    measure_kept(index, sieve, INFINITE, panel)
-    return proven_limit(index, sieve) <= sieve.limit
 
 
 cdef inline void keep_passing(const Index* index, Sieve* sieve, const Words* scores,
