@@ -37,6 +37,7 @@ DIRECTIVES = {
     "wraparound": False,
     "cdivision": True,
     "autotestdict": False,
+    "binding": False,  # Plain built-in functions are quicker to call.
 }
 
 

@@ -68,7 +68,7 @@ class Result:
             return "level is the target"
         if self.floor:
             best = getattr(self.best_peer(self.phase), self.phase) / self.floor
-            return f"memory: {duration(self.floor)}, {best:.2f}×"
+            return f"floor {duration(self.floor)}, {best:.2f}×"
         return ""
 
     def show(self, seconds: float, phase: str) -> str:

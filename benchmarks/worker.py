@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ from benchmarks.datasets import ROOT
 from benchmarks.races import CASES
 from benchmarks.timing import fastest
 
-_BURST = 0.015  # Seconds. Shorter calls are repeated, since a process wakes with cold caches.
+# Seconds. A process wakes with cold caches, so a call is repeated until the burst is over. And in
+# a virtual machine, memory that lay free may be slow to touch, so a brief call runs at least twice.
+_BURST, _BRIEF = 0.015, 0.15
 
 
 class RetiredError(Exception):
@@ -86,16 +89,23 @@ class Runner:
     def run(self, setting: dict[str, Any], share: float) -> tuple[float, float, list[Any] | None]:
         """The build time, the time for all queries judged by a share of them, and the answers."""
         problem = self.problem.pilot(share) if 0 < share < 1 else self.problem
-        build_time, query = fastest(
-            lambda: self.contestant.build(self.module, problem, **setting), _BURST
-        )
+        build_time, query = _warm(lambda: self.contestant.build(self.module, problem, **setting))
         if share == 0:
             return build_time, math.inf, None
-        query_time, result = fastest(query, _BURST)
+        query_time, result = _warm(query)
         if share < 1:
             return build_time, query_time * len(self.problem.Q) / len(problem.Q), None
         answers = [self.contestant.read(result, int(row)) for row in problem.checked_rows()]
         return build_time, query_time, answers
+
+
+def _warm(call: Callable[[], Any]) -> tuple[float, Any]:
+    first, result = fastest(call, 0)
+    if first > _BRIEF:
+        return first, result
+    del result
+    later, result = fastest(call, _BURST)
+    return min(first, later), result
 
 
 def _serve(connection: Connection) -> None:

@@ -18,6 +18,7 @@ from knn._validation import Floats, RowError
 if TYPE_CHECKING:
     from knn.indexes import Index
 
+_FEW_ROWS = 128
 _K = 5
 _TRIALS = 24
 _LEAST_STEP = 8
@@ -28,6 +29,8 @@ _CACHE_BYTES = 1 << 24
 
 def suits_a_tree(n: int, d: int) -> bool | None:
     """The answer where the shape decides, or where a trial would cost more than a wrong choice."""
+    if n <= _FEW_ROWS:
+        return False
     if d <= 5:
         return True
     return d <= 8 if n < 1000 or n < 64 * d else None

@@ -41,11 +41,17 @@ def write(path: str, content: Any, arrays: list[Array]) -> None:
     if odd := [array.dtype for array in arrays if not re.fullmatch(_DTYPE, array.dtype.str)]:
         raise TypeError(f"Values of type {odd[0]} cannot be saved.")
     blocks = [block for array in arrays for block in _blocks(array)]
+    checksums = [0] * len(blocks)
+
+    def sum_blocks(first: int, stop: int) -> None:
+        checksums[first:stop] = map(zlib.crc32, blocks[first:stop])
+
+    run(sum_blocks, len(blocks), sum(map(len, blocks)) / 4 / max(len(blocks), 1), None)
     header = json.dumps(
         {
             "content": content,
             "arrays": [[array.dtype.str, array.shape] for array in arrays],
-            "checksums": list(map(zlib.crc32, blocks)),
+            "checksums": checksums,
         },
         allow_nan=False,
     ).encode()

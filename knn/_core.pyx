@@ -114,6 +114,10 @@ cdef bint is_thread_count(n_jobs) noexcept:
     return n_jobs is None or type(n_jobs) is int and (n_jobs > 0 or n_jobs == -1)
 
 
+cdef bint is_radius(r) except -1:
+    return r is None or (isinstance(r, float) or type(r) is int) and 0 <= r < 2.0 ** 53
+
+
 cdef bint is_short(double nanoseconds) noexcept:
     return nanoseconds < inline_time
 
@@ -216,6 +220,17 @@ cdef class Core:
             self.handle.kernels.copy_rows(&self.handle.index, target, wanted)
         return X
 
+    def rows_at(self, positions):
+        """A copy of the rows at these int64 positions in the index's own order."""
+        cdef const int64_t* wanted = <int64_t*>address(positions)
+        cdef Py_ssize_t i, count = len(positions), size = self.handle.index.d * self.handle.itemsize
+        X = empty((count, self.handle.index.d), self.dtype)
+        cdef char* target = <char*>address(X)
+        with nogil:
+            for i in range(count):
+                self.handle.kernels.copy_row(&self.handle.index, wanted[i], target + i * size)
+        return X
+
     def search(self, queries, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, n_jobs, *,
                radii=None, counts=None, offsets=None, distances=None, indices=None, own_rows=None,
                groups=None, keys=None, effort=None, box=None):
@@ -292,9 +307,7 @@ cdef class Core:
         """The queries, if they and the other arguments are plain and the search is short."""
         cdef Rows queries = plain_rows(Q)
         if not (queries.columns == self.handle.index.d and queries.itemsize == self.handle.itemsize
-                and not self.maps_rows and is_thread_count(n_jobs)
-                and (radius is None or (isinstance(radius, float) or type(radius) is int)
-                     and 0 <= radius < 2.0 ** 53)
+                and not self.maps_rows and is_thread_count(n_jobs) and is_radius(radius)
                 and is_short(
                     queries.count * self.handle.kernels.search_cost(&self.handle.index, k))):
             queries.values = NULL

@@ -173,8 +173,10 @@ cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
     return 500 + 50 * k + index.n * pair_cost(index) / (3 if is_screened(index, k) else 1)
 
 
-cdef Kernels table = Kernels(lay_out_owner, stage_of, build, search, search_cost, copy_rows)
+cdef Kernels table = Kernels(lay_out_owner, stage_of, build, search, search_cost, copy_rows,
+                             copy_row)
 cdef MatrixKernels matrix_table = MatrixKernels(
-    Kernels(lay_out_view, stage_of, build, search, search_cost, copy_rows), fill, pair, pair_cost)
+    Kernels(lay_out_view, stage_of, build, search, search_cost, copy_rows, copy_row), fill, pair,
+    pair_cost)
 kernels = PyCapsule_New(&table, NULL, NULL)
 matrix_kernels = PyCapsule_New(&matrix_table, NULL, NULL)

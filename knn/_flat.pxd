@@ -131,3 +131,7 @@ cdef inline void join_summaries(Index* index, real* summaries) noexcept nogil:
 
 cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:
     memcpy(X, (<Flat*>index.store).rows, index.n * index.d * sizeof(real))
+
+
+cdef inline void copy_row(const Index* index, Py_ssize_t position, void* row) noexcept nogil:
+    memcpy(row, (<Flat*>index.store).rows + position * index.d, index.d * sizeof(real))

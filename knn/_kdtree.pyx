@@ -25,7 +25,6 @@ cdef enum:
     LOOK_AHEAD = 8
     READING_EFFORT = 1 << 15
     STACK_REALS = 2048  # A search with a small k allocates nothing.
-    PAGE = 4096
     MOST_TOURING_K = 12
     LEAST_PACKED = LANES // 2 + 1
     PAUSE = 256  # queries that are answered one by one after a packet gave up
@@ -244,7 +243,7 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
     cdef const real* point
     cdef Status status = OK
     cdef Formula formula = formula_for(index, <real*>index.lows, &status)
-    cdef Py_ssize_t column, run, position = start, home = slot_of(index, start)
+    cdef Py_ssize_t run, position = start, home = slot_of(index, start)
     cdef Guess guess = Guess(-1, DOUBLING // 2)
     cdef Packing packing = packing_for(index, search, all_plain(index, <real*>index.lows, 1),
                                        start)
@@ -272,8 +271,7 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
                 packing.resume += PAUSE
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
-        for column in range(index.d):
-            query[column] = point[column * tree.stride]
+        copy_row(index, position, query)
         answer(index, search, formula, position, row_of(rows[position]), home, query, best, &guess)
         answered, position = position, position + 1
     return OK
@@ -308,20 +306,5 @@ cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
     return 40 + 15 * k + scanned * index.d * (1 if index.metric.formula == RESCALED else 0.1)
 
 
-cdef void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:
-    """In their first order, or if the arrangement is wanted, in the tree's."""
-    cdef const Tree* tree = <Tree*>index.store
-    cdef Py_ssize_t position, column, row, node
-    for position in range(index.n):
-        row = row_of(tree.columns[index.d * tree.stride + position])
-        if wanted.order:
-            wanted.order[position], row = <int32_t>row, position
-        for column in range(index.d):
-            (<real*>X)[row * index.d + column] = tree.columns[column * tree.stride + position]
-    for node in range(1, <Py_ssize_t>1 << tree.depth if wanted.order else 0):
-        wanted.cut_columns[node] = tree.splits[node].column
-        (<real*>wanted.cut_values)[node] = tree.splits[node].value
-
-
-cdef Kernels table = Kernels(lay_out, stage_of, build, search, search_cost, copy_rows)
+cdef Kernels table = Kernels(lay_out, stage_of, build, search, search_cost, copy_rows, copy_row)
 kernels = PyCapsule_New(&table, NULL, NULL)

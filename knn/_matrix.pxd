@@ -6,7 +6,7 @@ from knn._ending cimport end, ending_of
 from knn._flat cimport Flat
 from knn._metric cimport PAIRS, POINTS, Squares, Tile, measure
 from knn._pack cimport pack, pack_vector
-from knn._reach cimport all_plain, formula_for
+from knn._reach cimport all_plain, are_moderate, formula_for
 from knn._simd cimport *
 from knn._structs cimport *
 from knn._tile cimport *
@@ -38,7 +38,7 @@ cdef inline Status choose_formulas(const Index* index, const real* queries, Py_s
 
 cdef inline bint are_safe(const Index* index, const real* rows, Py_ssize_t count) noexcept nogil:
     """Whether the formulas that the box led to hold for these rows of the view."""
-    return index.bounded == index.n or all_plain(index, rows, count)
+    return index.bounded == index.n or are_moderate(index, rows, count)
 
 
 cdef inline Status fill(const Index* index, const void* queries, Block block, Output output,
@@ -70,14 +70,15 @@ cdef inline Status fill(const Index* index, const void* queries, Block block, Ou
 
 
 cdef inline Status pack_slab(const Index* index, Block piece, real* slab) noexcept nogil:
-    cdef const real* rows
-    cdef Py_ssize_t row, count
-    for row from piece.row_start <= row < piece.row_stop by TILE_ROWS:
-        rows = (<Flat*>index.store).rows + row * index.d
-        count = min(piece.row_stop - row, <Py_ssize_t>TILE_ROWS)
-        if not are_safe(index, rows, count):
+    cdef Py_ssize_t row, d = index.d, count = piece.row_stop - piece.row_start
+    cdef const real* rows = (<Flat*>index.store).rows + piece.row_start * d
+    cdef const real* some
+    for row from 0 <= row < round_up(count, TILE_ROWS) by LANES:
+        some = rows + min(row, count - 1) * d
+        if not are_safe(index, some, lanes_in(count - row)):
             return OUT_OF_RANGE
-        pack(rows, count, TILE_ROWS, index.d, slab + (row - piece.row_start) * index.d, TILE_ROWS)
+        pack(some, max(count - row, 1), LANES, d,
+             slab + (row - row % TILE_ROWS) * d + row % TILE_ROWS, TILE_ROWS)
     return OK
 
 
@@ -89,8 +90,9 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
     cdef Formula formula
     cdef Ending ending
     cdef bint streams = (
-        (d <= MOST_STREAMED_COLUMNS or index.n <= TILE_ROWS // 2) and output.turn == DISTANCE
-        and output.layout != CONDENSED and index.metric.ending in (SQUARE_ROOT, AS_IS))
+        (d <= MOST_STREAMED_COLUMNS or index.n <= TILE_ROWS // 2 or piece.query_stop < TILE_QUERIES)
+        and output.turn == DISTANCE and output.layout != CONDENSED
+        and index.metric.ending in (SQUARE_ROOT, AS_IS))
     while query < piece.query_stop:
         formula, count = formulas[query - piece.query_start], 0
         ending = ending_of(&index.metric, formula)

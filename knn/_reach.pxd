@@ -4,6 +4,10 @@ from knn._simd cimport *
 from knn._structs cimport *
 
 
+cdef enum:
+    READ_AHEAD = 8192  # bytes, which arrive while the caller works on the rows just checked
+
+
 cdef inline Formula formula_for(const Index* index, const real* query,
                                 Status* status) noexcept nogil:
     """The metric's own formula if it is safe for this query, else RESCALED, or set `status`."""
@@ -34,10 +38,10 @@ cdef inline Formula formula_for(const Index* index, const real* query,
 cdef inline bint all_plain(const Index* index, const real* rows, Py_ssize_t count) noexcept nogil:
     """A quick test that `formula_for` would give all these rows the metric's own formula.
 
-    It would also do so if the index's box grew to take in any rows that pass.
+    It would still do so if the index's box grew to take in rows that `are_moderate`.
     """
     cdef const Metric* metric = &index.metric
-    cdef Vector spans, most = splat(min(metric.most_plain_reach, <double>LARGEST) / 4)
+    cdef Vector spans
     cdef Py_ssize_t column
     cdef unsigned wide = 0
     for column from 0 <= column < index.d by LANES:
@@ -45,17 +49,21 @@ cdef inline bint all_plain(const Index* index, const real* rows, Py_ssize_t coun
                  - load_up_to(<real*>index.lows + column, index.d - column, 0))
         wide |= bits(both(less(splat(0), load(<real*>metric.weights + column)),
                           at_most(splat(metric.least_plain_reach), spans)))
-    return (wide and none_above(<real*>index.lows, index.d, most)
-            and none_above(<real*>index.highs, index.d, most)
-            and none_above(rows, count * index.d, most))
+    return (wide and are_moderate(index, <real*>index.lows, 1)
+            and are_moderate(index, <real*>index.highs, 1) and are_moderate(index, rows, count))
 
 
-cdef inline bint none_above(const real* values, Py_ssize_t count, Vector most) noexcept nogil:
-    """In size, judged by sums: they carry NaN, and are quicker than comparisons."""
+cdef inline bint are_moderate(const Index* index, const real* values,
+                              Py_ssize_t rows) noexcept nogil:
+    """Whether no distance among such rows overflows. Sums carry NaN, and outrun comparisons."""
+    cdef Vector most = splat(min(index.metric.most_plain_reach, <double>LARGEST) / 4)
+    cdef Py_ssize_t count = rows * index.d
     cdef Py_ssize_t i, whole = count - count % (2 * LANES)
     cdef Vector even = absolute(load_up_to(values + whole, count - whole, 0))
     cdef Vector odd = absolute(load_up_to(values + whole + LANES, count - whole - LANES, 0))
     for i from 0 <= i < whole by 2 * LANES:
+        prefetch(<char*>(values + i) + READ_AHEAD)
+        prefetch(<char*>(values + i + LANES) + READ_AHEAD)
         even, odd = even + absolute(load(values + i)), odd + absolute(load(values + i + LANES))
     return bits(at_most(even + odd, most)) == ALL_LANES
 

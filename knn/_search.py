@@ -110,10 +110,12 @@ class NeighborSearch(Estimator):
 
     def _shares(self, index: Any, queries: Any, indices: Integers) -> Floats:
         index = index.gappy if isinstance(index, SplitSearch) else index
-        rows = self._unmapped_rows
-        if rows is None:
-            rows, queries = index.data, index._measure.mapped(queries, "X", self.n_jobs)
-        pairs = np.repeat(queries, indices.shape[1], axis=0), rows[indices.ravel()]
+        if self._unmapped_rows is None:
+            rows = index._rows_at(indices.ravel())
+            queries = index._measure.mapped(queries, "X", self.n_jobs)
+        else:
+            rows = self._unmapped_rows[indices.ravel()]
+        pairs = np.repeat(queries, indices.shape[1], axis=0), rows
         shares = np.zeros((indices.size, self._features.width))
         shares[:, self._features.positions] = column_shares(index._measure, *pairs)
         return shares.reshape(*indices.shape, self._features.width)
@@ -171,7 +173,8 @@ class NeighborSearch(Estimator):
         if space.metric in _GIVEN:
             if self.algorithm == "kd_tree":
                 raise ValueError(f"A k-d tree cannot search by a {space.metric} metric.")
-            return GivenDistances(rows, self.metric if callable(self.metric) else None, params)
+            function = self.metric if callable(self.metric) else None
+            return GivenDistances(rows, function, params, self.n_jobs)
         if learner is None:
             measure, mapped = space.measure(params, rows, self.n_jobs)
         else:

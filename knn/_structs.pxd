@@ -1,6 +1,7 @@
 """What passes between the core and the kernels. Every `void*` points at the index's precision."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdlib cimport malloc
 from posix.stdlib cimport posix_memalign
 
 
@@ -10,6 +11,7 @@ cdef extern from "_simd.h" nogil:
 
 
 cdef enum:
+    PAGE = 1 << 12
     HUGE_PAGE = 1 << 21
 
 
@@ -145,6 +147,7 @@ cdef struct Kernels:
                      Py_ssize_t* bad_query) noexcept nogil
     double (*search_cost)(const Index* index, Py_ssize_t k) noexcept nogil
     void (*copy_rows)(const Index* index, void* X, Arrangement wanted) noexcept nogil
+    void (*copy_row)(const Index* index, Py_ssize_t position, void* row) noexcept nogil
 
 
 cdef enum Layout:
@@ -180,7 +183,9 @@ cdef struct MatrixKernels:
 
 
 cdef inline void* allocate(size_t size) noexcept nogil:
-    """Memory on a cache line, for `free`, or NULL. Huge pages spare faults and TLB misses."""
+    """Memory for `free`, or NULL. Huge pages spare faults and TLB misses."""
+    if size < PAGE:
+        return malloc(size)  # Aligning so little on a cache line costs more than it saves.
     cdef void* memory = NULL
     cdef bint huge = size >= 2 * HUGE_PAGE
     if posix_memalign(&memory, HUGE_PAGE if huge else 64, size) != 0:
@@ -191,7 +196,7 @@ cdef inline void* allocate(size_t size) noexcept nogil:
 
 
 cdef inline void* carve(Arena* arena, size_t size) noexcept nogil:
-    """The next `size` bytes, on a cache line, with a spare line for vectors that run over."""
+    """The next `size` bytes, in whole cache lines, and a spare line for vectors that run over."""
     cdef void* piece = arena.memory + arena.used if arena.memory else NULL
     arena.used += (size + 127) // 64 * 64
     return piece

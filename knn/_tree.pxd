@@ -15,7 +15,7 @@ from knn._pack cimport pack
 from knn._select cimport append, select
 from knn._simd cimport *
 from knn._structs cimport *
-from knn._topk cimport tag_of, tags_from
+from knn._topk cimport row_of, tag_of, tags_from
 
 
 cdef enum:
@@ -65,6 +65,27 @@ cdef inline Py_ssize_t slot_start(const Index* index, Py_ssize_t slot) noexcept 
 cdef inline Py_ssize_t slot_of(const Index* index, Py_ssize_t position) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
     return (position // index.leaf_size << tree.depth) // tree.leaves
+
+
+cdef inline void copy_row(const Index* index, Py_ssize_t position, void* row) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t column
+    for column in range(index.d):
+        (<real*>row)[column] = tree.columns[column * tree.stride + position]
+
+
+cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:
+    """In their first order, or if the arrangement is wanted, in the tree's."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t position, row, node
+    for position in range(index.n):
+        row = row_of(tree.columns[index.d * tree.stride + position])
+        if wanted.order:
+            wanted.order[position], row = <int32_t>row, position
+        copy_row(index, position, <real*>X + row * index.d)
+    for node in range(1, <Py_ssize_t>1 << tree.depth if wanted.order else 0):
+        wanted.cut_columns[node] = tree.splits[node].column
+        (<real*>wanted.cut_values)[node] = tree.splits[node].value
 
 
 cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:

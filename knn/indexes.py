@@ -62,7 +62,9 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         # The layout depends on the instruction set, so the rows are kept and indexed again.
-        return self.__dict__ | {"_core": (self.data, self._core.leaf_size or None)}
+        state = self.__dict__ | {"_core": (self.data, self._core.leaf_size or None)}
+        state.pop("_positions", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         rows, leaf_size = state["_core"]
@@ -134,6 +136,10 @@ class Index:
             return counts
         queries, shape = self._queries(Q, n_jobs)
         return self._count(queries, shape, self._radii(r, "r", shape), n_jobs).reshape(shape)[()]
+
+    def _rows_at(self, rows: Integers) -> Floats:
+        """`data[rows]`, without copying the rest."""
+        return self._core.rows_at(rows)
 
     def _query_own(
         self, start: int, stop: int, k: int, n_jobs: int | None, groups: Integers | None = None
@@ -261,6 +267,16 @@ class KDTree(Index):
             np.zeros(nodes, self.dtype),
         )
         return self._core.rows(arrays), *arrays
+
+    @functools.cached_property
+    def _positions(self) -> Array:
+        """Where each row is in the tree's order."""
+        positions = np.empty(len(self), np.int32)
+        positions[self._layout()[1]] = np.arange(len(self), dtype=np.int32)
+        return positions
+
+    def _rows_at(self, rows: Integers) -> Floats:
+        return super()._rows_at(self._positions[rows].astype(np.int64))
 
 
 class BruteForce(Index):

@@ -77,7 +77,7 @@ def _case(
         contestants(metric, precision),
         reference.nearest,
         {"total": 1 if environment.held_to_avx2() else target},
-        floor=COPYING_THE_ROWS,
+        floor=COPYING_THE_ROWS if d > 256 else None,
     )
 
 
@@ -94,6 +94,7 @@ CASES = [
     _case("fashion", fashion, 60_000, 1_000, 784, "f32", 2),
     _case("embeddings", embeddings, 50_000, 1_000, 384, "f32", 2),
     _case("embeddings", embeddings, 20_000, 1_000, 1024, "f32", 2),
+    _case("embeddings", embeddings, 5_000, 1_000, 4096, "f32", 2),
     _case("lognormal", lognormal, 50_000, 2_000, 64, "f32", 2),
     _case("student", student, 50_000, 2_000, 64, "f32", 2),
     _case("gauss-k300", gauss, 50_000, 1_000, 64, "f32", 2, k=300),

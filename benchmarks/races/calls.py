@@ -1,12 +1,13 @@
 """The distance functions' other forms, and the searches' other forms."""
 
+from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
 
-from benchmarks.case import OURS, Case, Contestant, Problem, Query
+from benchmarks.case import OURS, Case, Problem, Query
 from benchmarks.datasets import Source, gauss, places
-from benchmarks.races.floors import WRITING_THE_MATRIX
+from benchmarks.races.floors import READING_THE_ROWS
 from benchmarks.races.programs import Call, Program, agreeing, once
 from benchmarks.races.search import problem
 
@@ -20,13 +21,12 @@ def _case(
     ours: Call,
     source: Source = gauss,
     target: float = 2,
-    floor: Contestant | None = None,
     **peers: tuple[str, Call],
 ) -> Case:
     calls = {OURS: ("knn", ours), **peers}
     programs = {who: (module, once(call)) for who, (module, call) in calls.items()}
     generate = problem(source, *shape, "f64")
-    return agreeing(f"call/{name}-{shape[2]}d-f64", generate, programs, target, floor=floor)
+    return agreeing(f"call/{name}-{shape[2]}d-f64", generate, programs, target)
 
 
 def _paired(name: str, n: int, d: int, metric: str) -> Case:
@@ -125,7 +125,7 @@ CASES = [
     ),
     _matrix("matrix-10-rows", (10, 10, 3), "euclidean"),
     _matrix("matrix-100-rows", (100, 100, 10), "euclidean"),
-    _matrix("matrix-one-row", (200_000, 1, 20), "euclidean"),
+    replace(_matrix("matrix-one-row", (200_000, 1, 20), "euclidean"), floor=READING_THE_ROWS),
     _matrix("matrix-three-columns", (3, 200_000, 20), "sqeuclidean"),
     _matrix("matrix-weighted", (1_500, 1_000, 12), "minkowski", p=1.5, w=np.arange(12.0)),
     _matrix("matrix-mahalanobis", (1_000, 500, 12), "mahalanobis", VI=np.eye(12) + 0.5),
@@ -154,7 +154,7 @@ CASES = [
         "cosine-similarity",
         (2_500, 2_000, 50),
         lambda knn, p: knn.pairwise_similarities(p.Q, p.X, "cosine", "complement", p.threads),
-        floor=WRITING_THE_MATRIX,
+        target=1,  # It is a Euclidean matrix of many columns.
         sklearn=(_PAIRWISE, lambda m, p: m.cosine_similarity(p.Q, p.X)),
     ),
     _case(

@@ -33,6 +33,11 @@ def _copy(problem: Problem, threads: int) -> np.ndarray:
     return copy
 
 
+def _read(problem: Problem, threads: int) -> np.ndarray:
+    _in_parts(lambda rows: problem.X[rows].max(), len(problem.X), threads)
+    return problem.X
+
+
 def _floor(move: Callable[[Problem, int], np.ndarray]) -> Contestant:
     def build(numpy: ModuleType, problem: Problem, threaded: bool) -> Query:
         return partial(move, problem, problem.threads if threaded else 1)
@@ -41,4 +46,4 @@ def _floor(move: Callable[[Problem, int], np.ndarray]) -> Contestant:
     return Contestant(FLOOR, "numpy", build, lambda result, row: None, settings)
 
 
-WRITING_THE_MATRIX, COPYING_THE_ROWS = _floor(_write), _floor(_copy)
+WRITING_THE_MATRIX, COPYING_THE_ROWS, READING_THE_ROWS = map(_floor, (_write, _copy, _read))

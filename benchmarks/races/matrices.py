@@ -77,7 +77,7 @@ def _case(metric: str, n: int, d: int, precision: str, target: float) -> Case:
         peers.insert(0, Contestant("faiss", "faiss", _faiss, _read_faiss))
     generate = problem(gauss, n, n, d, precision, metric=metric)
     name = f"matrix/{metric}-{n}-{d}d-{precision}"
-    floor = WRITING_THE_MATRIX if metric == "euclidean" else None
+    floor = WRITING_THE_MATRIX if metric == "euclidean" and d < 32 else None
     return Case(name, generate, [_OURS, *peers], reference.matrix, {"total": target}, floor=floor)
 
 

@@ -30,7 +30,6 @@ def agreeing(
     programs: Mapping[str, tuple[str, Program]],
     target: float = 2,
     per_call: bool = False,
-    floor: Contestant | None = None,
 ) -> Case:
     """`programs` gives each contestant's module and program. The first peer's is the reference."""
 
@@ -43,4 +42,4 @@ def agreeing(
 
     contestants = [Contestant(who, *entry, read_row) for who, entry in programs.items()]
     targets = {"query" if per_call else "total": target}
-    return Case(name, generate, contestants, check, targets, 1, per_call, floor)
+    return Case(name, generate, contestants, check, targets, 1, per_call)

@@ -45,7 +45,7 @@ def _case(
         reference.nearest,
         {"total": 2},
         share,
-        floor=COPYING_THE_ROWS if d > 8 else None,
+        floor=COPYING_THE_ROWS if d > 8 and m < 100 else None,
     )
 
 

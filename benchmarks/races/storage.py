@@ -7,15 +7,16 @@ import os
 import pickle
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from benchmarks.case import OURS, Case, Problem, Query
+from benchmarks.case import FLOOR, OURS, Case, Contestant, Problem, Query
 from benchmarks.datasets import gauss
-from benchmarks.races.programs import Call, Program, agreeing
+from benchmarks.races.programs import Call, Program, agreeing, read_row
 from benchmarks.races.search import problem
 
 _folder = cache(tempfile.TemporaryDirectory)
@@ -50,9 +51,11 @@ def _round_trip(make: Call, ask: Callable[[Any, np.ndarray], np.ndarray]) -> Pro
 
 def _case(name: str, n: int, d: int, program: Program, **modules: str) -> Case:
     programs = {who: (module, program) for who, module in {OURS: "knn", **modules}.items()}
-    return agreeing(f"saved/{name}-{d}d-f64", problem(gauss, n, 8, d, "f64"), programs)
+    case = agreeing(f"saved/{name}-{d}d-f64", problem(gauss, n, 8, d, "f64"), programs)
+    return replace(case, floor=Contestant(FLOOR, "numpy", _ROWS_ALONE, read_row))
 
 
+_ROWS_ALONE = _round_trip(lambda numpy, p: p.X, lambda X, Q: Q)
 _TREE = _round_trip(lambda library, p: library.KDTree(p.X), lambda tree, Q: tree.query(Q, 3)[0])
 _MODEL = _round_trip(
     lambda library, p: library.KNeighborsClassifier().fit(p.X, p.X[:, 0] > 0),
