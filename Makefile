@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h knn/include/*.h)
-KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_metrics.py
+KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_shortcuts.py tests/test_metrics.py
 
 .PHONY: demo pictures test test-simd test-install sanitize lint race bench profile
 
@@ -16,7 +16,7 @@ test: .venv/.dev
 	$(BIN)/pytest -q
 
 test-simd: .venv/.dev
-	set -e; for name in $$($(BIN)/python -c 'import knn; print(*knn._core.SUPPORTED)'); do \
+	set -e; for name in $$($(BIN)/python -c 'import knn; print(*knn._dispatch.SUPPORTED)'); do \
 		echo "KNN_SIMD=$$name"; KNN_SIMD=$$name $(BIN)/pytest -q $(KERNEL_TESTS); done
 
 test-install: .venv/.dev
@@ -31,7 +31,7 @@ lint: .venv/.dev
 	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd examples/cython/*.pyx
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
-		knn._core knn._matrices knn._sorted knn._votes
+		knn._core knn._dispatch knn._matrices knn._sorted knn._votes
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)

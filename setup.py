@@ -22,7 +22,7 @@ KERNELS = {
     "_pairs": (32,),
     "_scalers": (64,),
 }
-PLAIN_MODULES = ["_capi", "_core", "_matrices", "_sorted", "_votes"]
+PLAIN_MODULES = ["_capi", "_core", "_dispatch", "_matrices", "_sorted", "_votes"]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]

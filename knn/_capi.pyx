@@ -229,7 +229,8 @@ cdef knn_status matrix(const knn_rows* queries, const knn_rows* rows, const knn_
         return status
     if queries.count and not is_usable(distances, recipe.itemsize):
         return KNN_BAD_POINTER
-    return public_status(fill_here(&recipe, rows.data, queries.data, queries.count, distances))
+    return public_status(fill_here(&recipe, rows.data, queries.data, queries.count,
+                                   Output(distances, FULL, DISTANCE)))
 
 
 cdef knn_status distance(const void* a, const void* b, int64_t columns, int32_t precision,

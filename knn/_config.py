@@ -2,7 +2,7 @@
 
 import os
 
-from knn import _core
+from knn import _dispatch
 from knn._parallel import thread_count
 
 __version__ = "0.1.0"
@@ -16,5 +16,5 @@ def get_include() -> str:
 def show_config() -> None:
     """Print the version, the instruction set in use and the default number of threads."""
     print(f"knn {__version__}")
-    print(f"instruction set: {_core.INSTRUCTION_SET} (of {', '.join(_core.SUPPORTED)})")
+    print(f"instruction set: {_dispatch.INSTRUCTION_SET} (of {', '.join(_dispatch.SUPPORTED)})")
     print(f"threads: {thread_count(None)}")

@@ -7,11 +7,8 @@ from knn._measure import Measure
 from knn._validation import Floats, Integers
 
 __pyx_capi__: dict[str, object]
-SUPPORTED: tuple[str, ...]
-INSTRUCTION_SET: str
 KINDS: dict[str, int]
 
-def build_of(module: str, bits: int = 64) -> Any: ...
 def plain_width(X: object) -> int: ...
 
 @disjoint_base

@@ -1,4 +1,4 @@
-"""Python's side of the kernels: picks the instruction set, owns the memory, releases the GIL.
+"""Python's side of the kernels: owns an index's memory, and runs its work without the GIL.
 
 Callers pass aligned C-ordered arrays of the right type and size. The exception is the `few`
 methods, which take anything, and answer at the least overhead or else return None.
@@ -18,19 +18,12 @@ from knn._engine cimport *
 from knn._recipe cimport Recipe
 from knn._structs cimport *
 
-import os
-from importlib import import_module
-
 import numpy
 
 from knn import _parallel
+from knn._dispatch import build_of
 from knn._parallel import run, thread_count
 from knn._refusals import refuse
-
-
-cdef extern from "_simd.h":
-    bint knn_has_avx2()
-    bint knn_has_avx512()
 
 
 cdef enum:
@@ -44,26 +37,12 @@ cdef double inline_time = _parallel.INLINE_TIME
 cdef object empty = numpy.empty, ndarray = numpy.ndarray, int64 = numpy.dtype(numpy.int64)
 cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.float64)
 
-SUPPORTED = ("baseline",) + ("avx2",) * bool(knn_has_avx2()) + ("avx512",) * bool(knn_has_avx512())
-INSTRUCTION_SET = os.environ.get("KNN_SIMD") or SUPPORTED[len(SUPPORTED) - 1]
-if INSTRUCTION_SET not in SUPPORTED:
-    raise ImportError(
-        f"KNN_SIMD is {INSTRUCTION_SET!r}, but this processor runs only: {', '.join(SUPPORTED)}.")
-
 KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_gaps": HAS_GAPS}
 
 cdef dict ENDINGS = {
     "root": WHOLE_ROOT, "none": AS_IS, "mean": MEAN, "cosine": COSINE, "arc": ARC}
 cdef dict GAPS = {None: NO_GAPS, "skip": SKIP_GAPS, "fill": FILL_GAPS}
-cdef dict builds = {}
 cdef const Kernels* tables[3][2]  # by kind, and by whether the precision is double
-
-
-def build_of(str module, int bits=64):
-    """A kernel module, as compiled for the instruction set in use."""
-    if (module, bits) not in builds:
-        builds[module, bits] = import_module(f"knn._builds.{module}_{INSTRUCTION_SET}_{bits}")
-    return builds[module, bits]
 
 
 cdef const Kernels* find_kernels(Kind kind, size_t itemsize) except NULL:

@@ -71,7 +71,6 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
     cdef const real* queries = queries_of(index, search)
     cdef const real* query
     cdef Waiting plain, rescaled
-    cdef Sieve* thinned[MOST_GROUPED]
     cdef Py_ssize_t i, position, screened = 0
     cdef Status status = OK
     cdef Formula formula
@@ -93,7 +92,7 @@ cdef Status search_group(const Index* index, const Search* search, Py_ssize_t st
         else:
             enqueue(&plain, query, best)
     screen(index, space.sieves, screened, space.panel)
-    conclude(index, space.sieves, screened, thinned, space.panel)
+    conclude(index, space.sieves, screened, space.panel)
     for i in range(screened):
         if space.sieves[i].limit < 0:
             best = space.sieves[i].best

@@ -79,7 +79,7 @@ cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
                            real* summary) noexcept nogil:
     """Copy, bound and encode a few rows at a time, while they are in the cache."""
     cdef const Flat* flat = <Flat*>index.store
-    cdef Py_ssize_t d = index.d, padded = round_up(d, LANES), step = max(1, 512 // d)
+    cdef Py_ssize_t d = index.d, padded = round_up(d, LANES), step = max(1, 1024 // d)
     cdef Py_ssize_t column, last, first = part * flat.part_rows
     cdef Py_ssize_t stop = min(first + flat.part_rows, index.bounded)
     cdef double residual = 0

@@ -34,7 +34,7 @@ cdef struct Grid:
 
 
 cdef struct Encoded:
-    double residual  # how far rounding moved the row, in steps
+    double residual  # how far rounding moved the row, as a key in steps
     double clamped  # how far clamping did
     long long norm  # its own part of a distance between codes: see `encode`
 
@@ -144,9 +144,9 @@ cdef inline Encoded encode(const Grid* grid, const Index* index, const real* row
         norms = norms + (as_integers(shifted) - as_integers(rounder()))
     for i in range(LANES):
         encoded.norm += integer_lane(norms, i)
-    encoded.residual = length(lane_sum(residual), squares)
+    encoded.residual = lane_sum(residual)
     if is_query:
-        encoded.clamped = length(lane_sum(clamped), squares)
+        encoded.clamped = lane_sum(clamped)
     return encoded
 
 
@@ -165,4 +165,4 @@ cdef inline double encode_rows(const Grid* grid, const Index* index, const real*
         target[0] = <int32_t>-(encoded.norm >> 1)
         for word in range(grid.words):
             target[(word + 1) * PANEL_ROWS] = words[word]
-    return residual
+    return length(residual, index.metric.whole_p == 2)

@@ -116,7 +116,7 @@ cdef inline Packing packing_for(const Index* index, const Search* search, bint p
                                 Py_ssize_t start) noexcept nogil:
     # For k = 1, a query by itself selects quickly too, and only the widest packets gain.
     cdef bint suits = (plain and index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_TOURING_K
-                       and (search.k > 1 or LANES == 16))
+                       and (search.k > 1 or LANES == 16) and index.leaf_size <= 4 * STRIP)
     cdef real limit = packet_limit(index, search) if suits else -1
     return Packing(limit, start if limit >= 0 else PY_SSIZE_T_MAX)
 

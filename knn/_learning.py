@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knn._core import build_of
+from knn._dispatch import build_of
 from knn._labels import Labels
 from knn._parallel import run
 from knn._progress import Progress

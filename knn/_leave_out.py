@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn._labels import Labels, as_labels, of_kept_rows
+from knn._labels import Labels
 from knn._space import Space
+from knn._targets import as_labels, of_kept_rows
 from knn._validation import Floats, Integers, check_count
 
 _EVERY_K_UP_TO, _STEP, _MOST_K = 30, 1.15, 200

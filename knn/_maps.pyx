@@ -5,9 +5,11 @@ would with BLAS. Every map fills rows `start:stop` of `out`, and returns whether
 """
 
 from cython cimport floating
-from libc.math cimport M_PI_2, cos, fabs, frexp, ldexp, sin, sqrt
+from libc.math cimport M_PI_2, cos, fabs, sin, sqrt
 from libc.stdlib cimport free
 
+from knn._power cimport unit_for
+from knn._product cimport multiply_tile
 from knn._simd cimport *
 from knn._structs cimport allocate
 
@@ -52,20 +54,11 @@ def project(const floating[:, ::1] rows, const double[::1] origin, const double[
 
 cdef void multiply(const double* rows, Py_ssize_t d, const double* panel,
                    Vector products[TILE_QUERIES][TILE_VECTORS]) noexcept nogil:
-    cdef Vector sums[TILE_QUERIES][TILE_VECTORS]
-    cdef Py_ssize_t j
-    cdef int i, v
+    cdef const real* each[TILE_QUERIES]
+    cdef int i
     for i in range(TILE_QUERIES):
-        for v in range(TILE_VECTORS):
-            sums[i][v] = splat(0)
-    for j in range(d):
-        for i in range(TILE_QUERIES):
-            for v in range(TILE_VECTORS):
-                sums[i][v] = fused_multiply_add(
-                    splat(rows[i * d + j]), load(panel + j * PANEL_COLUMNS + v * LANES), sums[i][v])
-    for i in range(TILE_QUERIES):
-        for v in range(TILE_VECTORS):
-            products[i][v] = sums[i][v]
+        each[i] = rows + i * d
+    multiply_tile(each, TILE_QUERIES, 1, panel, PANEL_COLUMNS, TILE_VECTORS, d, &products[0][0])
 
 
 cdef inline bint narrow(const double* values, output_t* out, Py_ssize_t count) noexcept nogil:
@@ -118,14 +111,11 @@ cdef inline double sum_of_squares(const floating* row, Py_ssize_t d, double unit
 
 
 cdef double unit_of(const floating* row, Py_ssize_t d) noexcept nogil:
-    """A power of two that brings the row's largest value near 1."""
     cdef double largest = 0
     cdef Py_ssize_t j
-    cdef int exponent = 0
     for j in range(d):
         largest = max(largest, fabs(row[j]))
-    frexp(largest, &exponent)
-    return ldexp(1, -max(exponent, -1000))
+    return unit_for(largest)
 
 
 def place_on_sphere(const floating[:, ::1] rows, const double[::1] origin, floating[:, ::1] out,

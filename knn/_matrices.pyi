@@ -4,7 +4,6 @@ from knn._measure import Measure
 from knn._validation import Floats
 
 __pyx_capi__: dict[str, object]
-TURNS: dict[str | None, int]
 
 def fill(
     queries: Floats | None,
@@ -24,5 +23,5 @@ def pair(
     name: str,
 ) -> None: ...
 def few_distances(
-    Q: object, X: object, measure: Measure | None, n_jobs: object, points: bool
+    Q: object, X: object, measure: Measure | None, n_jobs: object, turn: str | None, points: bool
 ) -> Any: ...

@@ -21,8 +21,8 @@ cdef enum:
     BATCH = 96  # queries
 
 cdef object empty = numpy.empty
-
-TURNS = {None: DISTANCE, "inverse": INVERSE, "negative": NEGATIVE, "complement": COMPLEMENT}
+cdef dict TURNS = {
+    None: DISTANCE, "inverse": INVERSE, "negative": NEGATIVE, "complement": COMPLEMENT}
 
 
 def fill(queries, rows, measure, matrix, n_jobs, str name, turn=None):
@@ -41,7 +41,7 @@ def pair(queries, rows, measure, distances, n_jobs, str name):
               n_jobs, name)
 
 
-def few_distances(Q, X, measure, n_jobs, bint points):
+def few_distances(Q, X, measure, n_jobs, turn, bint points):
     """A small matrix or, with `points`, one float, if the arrays need no conversion; or None."""
     cdef Rows queries = plain_rows(Q), rows = queries if X is None else plain_rows(X)
     if not (queries.values and rows.values and queries.is_point == points == rows.is_point
@@ -52,14 +52,15 @@ def few_distances(Q, X, measure, n_jobs, bint points):
     cdef Recipe recipe = recipe_for(VIEW, rows, measure)
     cdef double value
     matrix = None if points else empty((queries.count, rows.count), Q.dtype)
-    if fill_here(&recipe, rows.values, queries.values, queries.count,
-                 <void*>&value if points else address(matrix)) != OK:
+    cdef void* target = <void*>&value if points else address(matrix)
+    cdef Output output = Output(target, FULL, TURNS[turn])
+    if fill_here(&recipe, rows.values, queries.values, queries.count, output) != OK:
         return None
     return matrix if not points else value if rows.itemsize == 8 else (<float*>&value)[0]
 
 
 cdef Status fill_here(Recipe* recipe, const void* rows, const void* queries, Py_ssize_t count,
-                      void* matrix) noexcept nogil:
+                      Output output) noexcept nogil:
     """A whole matrix, on the calling thread."""
     cdef Handle* view
     cdef Py_ssize_t bad_query
@@ -70,8 +71,7 @@ cdef Status fill_here(Recipe* recipe, const void* rows, const void* queries, Py_
         status = build_here(view, rows) if view else NO_MEMORY
         if status == OK:
             status = (<MatrixKernels*>view.kernels).fill(
-                &view.index, queries, Block(0, count, 0, recipe.n), Output(matrix, FULL, DISTANCE),
-                &bad_query)
+                &view.index, queries, Block(0, count, 0, recipe.n), output, &bad_query)
         free(view)
         if status == OK or recipe.bounded == recipe.n:
             return status

@@ -3,6 +3,7 @@
 from libc.math cimport expf, log
 from libc.stdint cimport int64_t
 
+from knn._product cimport multiply_tile
 from knn._simd cimport *
 
 
@@ -115,21 +116,17 @@ def multiply(const float[:, :] left, const float[:, ::1] right, float[:, ::1] pr
     BLAS would do, but between calls its threads spin on the cores that ours need.
     """
     cdef Vector sums[PRODUCT_ROWS]
-    cdef const float* rows[PRODUCT_ROWS]
-    cdef Py_ssize_t first, last, row, column, i, j, step = left.strides[1] // 4
+    cdef const real* rows[PRODUCT_ROWS]
+    cdef Py_ssize_t first, last, row, column, i, step = left.strides[1] // 4
     with nogil:
         for first from 0 <= first < left.shape[1] by PRODUCT_DEPTH:
             last = min(first + PRODUCT_DEPTH, left.shape[1])
             for row from start <= row < stop by PRODUCT_ROWS:
                 for i in range(PRODUCT_ROWS):
-                    rows[i] = &left[min(row + i, stop - 1), 0]
+                    rows[i] = <real*>&left[min(row + i, stop - 1), first]
                 for column from 0 <= column < right.shape[1] by LANES:
-                    for i in range(PRODUCT_ROWS):
-                        sums[i] = splat(0)
-                    for j in range(first, last):
-                        for i in range(PRODUCT_ROWS):
-                            sums[i] = fused_multiply_add(splat(rows[i][j * step]),
-                                                         load(<real*>&right[j, column]), sums[i])
+                    multiply_tile(rows, PRODUCT_ROWS, step, <real*>&right[first, column],
+                                  right.strides[0] // 4, 1, last - first, sums)
                     for i in range(PRODUCT_ROWS):
                         if row + i < stop:
                             if first:

@@ -1,6 +1,6 @@
 """x^p for vectors. The C library's pow is scalar, and its last bit varies between systems."""
 
-from libc.math cimport M_LN2, M_SQRT1_2
+from libc.math cimport M_LN2, M_SQRT1_2, frexp, ldexp
 
 from knn._simd cimport *
 
@@ -12,6 +12,13 @@ cdef inline Vector rounder() noexcept nogil:
 
 cdef inline Vector power_of_two_below(Vector x) noexcept nogil:
     return as_reals(as_integers(x) & as_integers(splat(INFINITE)))
+
+
+cdef inline double unit_for(double magnitude) noexcept nogil:
+    """A power of two that brings `magnitude` near 1."""
+    cdef int exponent = 0
+    frexp(magnitude, &exponent)
+    return ldexp(1, -max(exponent, -1000))
 
 
 cdef inline Vector logarithm(Vector x) noexcept nogil:

@@ -6,13 +6,12 @@ import copy
 import importlib
 import inspect
 import sys
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from knn._features import Features
-    from knn._validation import Floats
+from knn._features import Features
+from knn._validation import Floats, check_choice
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -22,13 +21,6 @@ class NotFittedError(ValueError, AttributeError):
 def sklearn_exception(name: str, fallback: type[Exception]) -> Any:
     """scikit-learn's own class where it is loaded, so that callers can catch that one."""
     return getattr(sys.modules.get("sklearn.exceptions"), name, fallback)
-
-
-def check_choice(value: Any, name: str, choices: tuple[str | None, ...], other: str = "") -> None:
-    """Refuse a `value` outside `choices`. `other` describes what else the caller accepts."""
-    if not ((value is None or isinstance(value, str)) and value in choices):
-        *most, last = [*map(repr, choices), *([other] if other else [])]
-        raise ValueError(f"{name} must be {', '.join(most)} or {last}, not {value!r}.")
 
 
 def _defaults(cls: type) -> dict[str, Any]:

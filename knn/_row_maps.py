@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from knn._core import build_of
+from knn._dispatch import build_of
 from knn._parallel import all_true
 from knn._scaling import Scaling
 from knn._validation import FLOAT32, FLOAT64, Floats, RowError, cell_error, check_finite

@@ -5,7 +5,9 @@ depend on the instruction set.
 """
 
 from cython cimport floating
-from libc.math cimport fabs, frexp, ldexp, sqrt
+from libc.math cimport fabs, sqrt
+
+from knn._power cimport unit_for
 
 
 ctypedef fused output_t:
@@ -34,7 +36,6 @@ cdef void measure_block(const floating* rows, Py_ssize_t n, Py_ssize_t d,
     cdef double* lost = low + 6 * d
     cdef Py_ssize_t i, j
     cdef double value, total
-    cdef int exponent = 0
     for j in range(d):
         low[j] = high[j] = rows[j]
         mean[j] = residual[j] = deviation[j] = lost[j] = 0
@@ -43,8 +44,7 @@ cdef void measure_block(const floating* rows, Py_ssize_t n, Py_ssize_t d,
             value = rows[i * d + j]
             low[j], high[j] = min(low[j], value), max(high[j], value)
     for j in range(d):
-        frexp(max(fabs(low[j]), fabs(high[j])), &exponent)
-        unit[j] = ldexp(1, -max(exponent, -1000))
+        unit[j] = unit_for(max(fabs(low[j]), fabs(high[j])))
     for i in range(n):
         for j in range(d):
             mean[j] += rows[i * d + j] * unit[j]

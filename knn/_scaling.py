@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knn._core import build_of
+from knn._dispatch import build_of
 from knn._parallel import all_true, run
 from knn._validation import Floats, cell_error, check_finite
 

@@ -48,10 +48,9 @@ cdef inline double rounding_factor(const Index* index) noexcept nogil:
     return 1 + 2 * EPSILON * (index.d + 16)
 
 
-cdef inline double proven_limit(const Index* index, const Sieve* sieve,
-                                double worst) noexcept nogil:
-    """No row whose code key is above this can have a true key at or under `worst`."""
-    cdef double distance = length(worst + 2.0 * index.d * SMALLEST, sieve.squares)
+cdef inline double proven_limit(const Index* index, const Sieve* sieve) noexcept nogil:
+    """No row whose code key is above this can have a true key at or under the worst."""
+    cdef double distance = length(sieve.best.worst + 2.0 * index.d * SMALLEST, sieve.squares)
     cdef double steps = (
         (<Flat*>index.store).grid.scale * distance + sieve.slack) * rounding_factor(index)
     return steps * steps if sieve.squares else steps
@@ -71,14 +70,15 @@ cdef inline void begin_sieve(Sieve* sieve, const Index* index, const real* query
     cdef Encoded encoded = encode(grid, index, query, True, words)
     sieve.words, sieve.query, sieve.best, sieve.norm = words, query, best, encoded.norm
     sieve.squares = index.metric.whole_p == 2
-    sieve.slack = (grid.residual + encoded.residual
+    sieve.slack = (grid.residual + length(encoded.residual, sieve.squares)
                    + 8 * CODE_LEVELS * EPSILON * length(index.d, sieve.squares))
     # Rounding moves a distance far less than it could: 0.4 steps, or 0.4 √d for Manhattan.
-    sieve.window = 1.2 * sieve.slack + encoded.clamped + (3 if sieve.squares else 2 * sqrt(index.d))
+    sieve.window = (1.2 * sieve.slack + length(encoded.clamped, sieve.squares)
+                    + (3 if sieve.squares else 2 * sqrt(index.d)))
     sieve.count = sieve.measured = 0
     sieve.crowd = 2 * best.k + 16 if best.shrinking else sieve.capacity // 2
     sieve.limit = INFINITE
-    set_limit(sieve, proven_limit(index, sieve, best.worst))
+    set_limit(sieve, proven_limit(index, sieve))
 
 
 cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
@@ -108,7 +108,7 @@ cdef inline void measure_kept(const Index* index, Sieve* sieve, double limit,
         cut_back(sieve.best)
     sieve.best.effort += chosen * MEASURE_COST
     sieve.count, sieve.measured = waiting, sieve.measured + chosen
-    narrow(sieve, proven_limit(index, sieve, sieve.best.worst))
+    narrow(sieve, proven_limit(index, sieve))
 
 
 cdef inline real as_key(double limit) noexcept nogil:
@@ -125,7 +125,7 @@ cdef inline void give_up(Sieve* sieve) noexcept nogil:
     sieve.count = 0
 
 
-cdef inline double kth_key(const Sieve* sieve) noexcept nogil:
+cdef inline double kth_code_key(const Sieve* sieve) noexcept nogil:
     if not sieve.best.shrinking or sieve.count < sieve.best.k:
         return INFINITE
     return max(select(sieve.keys, sieve.count, sieve.best.k - 1, sieve.best.spare), 0)
@@ -134,10 +134,10 @@ cdef inline double kth_key(const Sieve* sieve) noexcept nogil:
 cdef inline void relieve(const Index* index, Sieve* sieve, Py_ssize_t seen,
                          real* panel) noexcept nogil:
     """Make room in a crowded sieve: by a tighter guess, else by measuring, else by giving up."""
-    cdef double reach = length(kth_key(sieve), sieve.squares) + sieve.window
+    cdef double reach = length(kth_code_key(sieve), sieve.squares) + sieve.window
     narrow(sieve, reach * reach if sieve.squares else reach)
     if sieve.count >= sieve.capacity // 3 and sieve.best.shrinking:
-        measure_kept(index, sieve, kth_key(sieve), panel)
+        measure_kept(index, sieve, kth_code_key(sieve), panel)
     if sieve.count >= sieve.capacity // 3:
         if (sieve.measured + sieve.count) * MEASURE_COST > max(seen, index.n // 3):
             give_up(sieve)

@@ -13,11 +13,11 @@ from knn._gaps import with_gaps
 from knn._given import GivenDistances
 from knn._measure import TABULAR, Measure, canonical
 from knn._parallel import thread_count
-from knn._protocol import Estimator, check_choice
+from knn._protocol import Estimator
 from knn._shares import column_shares
 from knn._space import Space
 from knn._split_search import SplitSearch
-from knn._validation import Floats, Integers, RowError, check_count, check_memory
+from knn._validation import Floats, Integers, RowError, check_choice, check_count, check_memory
 from knn.explanation import Explanation
 from knn.indexes import ALGORITHMS, Index, index_rows
 from knn.metric_learning import MetricLearner

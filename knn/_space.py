@@ -11,9 +11,8 @@ from knn._cells import has_columns, naming_columns
 from knn._features import Features
 from knn._gaps import with_gaps
 from knn._measure import MINKOWSKI, TABULAR, Measure, checked_weights, measure_of
-from knn._protocol import check_choice
 from knn._scaling import SCALINGS, Moments, Scaling
-from knn._validation import Floats, Integers, RowError
+from knn._validation import Floats, Integers, RowError, check_choice
 
 _UNSCALED = ("haversine", "precomputed")  # Scaling would change what the values mean.
 

@@ -119,6 +119,13 @@ def check_count(value: Any, name: str, minimum: int = 1) -> int:
     return value
 
 
+def check_choice(value: Any, name: str, choices: tuple[str | None, ...], other: str = "") -> None:
+    """Refuse a `value` outside `choices`. `other` describes what else the caller accepts."""
+    if not ((value is None or isinstance(value, str)) and value in choices):
+        *most, last = [*map(repr, choices), *([other] if other else [])]
+        raise ValueError(f"{name} must be {', '.join(most)} or {last}, not {value!r}.")
+
+
 def seed_from(random_state: Any) -> int:
     if random_state is None:
         return int.from_bytes(os.urandom(8))

@@ -11,13 +11,13 @@ import numpy as np
 from knn import _votes
 from knn._labels import Labels
 from knn._parallel import run
-from knn._protocol import check_choice
 from knn._validation import (
     FLOAT64,
     Floats,
     Integers,
     as_numbers,
     cell_error,
+    check_choice,
     seed_from,
 )
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from knn._labels import Labels, as_labels, of_kept_rows
+from knn._labels import Labels
 from knn._predictor import Decide, NeighborPredictor, Places
 from knn._protocol import sklearn_exception
 from knn._scores import accuracy
+from knn._targets import as_labels, of_kept_rows
 from knn._validation import Array, Floats, Integers
 from knn._voting import TieBreak, Weights, vote
 

@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 import knn
-from knn._labels import Labels, as_labels, as_targets
+from knn._labels import Labels
 from knn._predictor import NeighborPredictor
-from knn._protocol import check_choice
 from knn._scaling import SCALINGS
 from knn._shards import Found, Queries, at_rows
-from knn._validation import Array, as_array, check_count
+from knn._targets import as_labels, as_targets
+from knn._validation import Array, as_array, check_choice, check_count
 from knn._voting import TieBreak, Weights, average, vote, weigh
 from knn.indexes import ALGORITHMS
 

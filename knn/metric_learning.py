@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from knn._features import Features
-from knn._labels import Labels, as_labels
+from knn._labels import Labels
 from knn._learning import Loss, learn
 from knn._protocol import Transformer
 from knn._row_maps import Projection
 from knn._scaling import Moments, Scaling
+from knn._targets import as_labels
 from knn._validation import FLOAT64, Floats, check_count, seed_from
 from knn._whitening import check_divided
 

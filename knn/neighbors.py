@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from knn._labels import read_target
 from knn._search import NeighborSearch, check_mode, search
+from knn._targets import read_target
 from knn._validation import FLOAT64, Array, Floats, Integers, as_numbers
 
 __all__ = ["NearestNeighbors"]

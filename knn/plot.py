@@ -12,9 +12,10 @@ import numpy as np
 
 from knn import _drawing as draw
 from knn._features import Features
-from knn._labels import _factorize, as_labels, as_targets, of_kept_rows
+from knn._labels import factorize
 from knn._plane import Plane, Scale
 from knn._raster import sample
+from knn._targets import as_labels, as_targets, of_kept_rows
 from knn._validation import Array, Floats, Integers, as_matrix, check_count
 from knn.indexes import BruteForce, KDTree, build_index
 
@@ -57,7 +58,7 @@ def voronoi(
         return index.query(points, k=1)[1][:, 0]
 
     cells = sample(nearest)
-    labels = None if y is None else _factorize(_one_column(as_labels(y, len(rows))))
+    labels = None if y is None else factorize(_one_column(as_labels(y, len(rows))))
     ax = draw.axes(ax)
     if labels is None:
         draw.dots(ax, across.places, up.places, len(rows), color=draw.COLORS[0])
@@ -168,7 +169,7 @@ def distance_matrix(D: Any, labels: Any = None, ax: Axes | None = None) -> Axes:
                 f"labels must name each row of a square D, but there are {len(labels)} labels "
                 f"and D has shape {matrix.shape}."
             )
-        names, codes = _factorize(np.asarray(labels))
+        names, codes = factorize(np.asarray(labels))
         first = np.unique(codes, return_index=True)[1]
         order = np.argsort(first[codes], kind="stable")
         matrix = matrix[np.ix_(order, order)]
@@ -233,6 +234,6 @@ def _one_column(y: Array) -> Array:
 
 def _among(known: Array, labels: Array) -> tuple[list[Any], Integers]:
     """The `known` classes followed by any others in `labels`, and each label's place there."""
-    found, codes = _factorize(labels)
+    found, codes = factorize(labels)
     names = list(dict.fromkeys([*known, *found]))
     return names, np.array([names.index(name) for name in found], np.int64)[codes]

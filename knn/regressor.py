@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from knn._labels import as_targets, of_kept_rows
 from knn._predictor import Decide, NeighborPredictor, Places
 from knn._scores import Fit, r_squared
+from knn._targets import as_targets, of_kept_rows
 from knn._validation import Array, Floats, Integers
 from knn._voting import Weights, average
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from knn._features import Features
 from knn._information import Variable, information
-from knn._labels import read_target
 from knn._parallel import run
-from knn._protocol import check_choice
 from knn._space import Space
-from knn._validation import Array, Floats
+from knn._targets import read_target
+from knn._validation import Array, Floats, check_choice
 
 
 def mutual_info(

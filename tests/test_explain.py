@@ -66,3 +66,12 @@ def test_text_stays_text():
     assert "<script" not in why._repr_html_()
     assert why._repr_html_().count("&lt;script&gt;") == 4
     assert "\x1b" not in str(why)
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_shares_are_of_the_neighbours_own_rows(algorithm):
+    rows, queries = np.split(np.random.default_rng(0).normal(size=(1020, 3)), [1000])
+    why = knn.NearestNeighbors(algorithm=algorithm).fit(rows).explain(queries)
+    assert_allclose(
+        why.shares, ((queries[:, None] - rows[why.indices]) / why.distances[..., None]) ** 2
+    )

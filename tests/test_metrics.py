@@ -246,3 +246,26 @@ def test_a_precomputed_model_passes_the_estimator_checks():
 def test_bad_given_distances_are_refused(metric, X, message):
     with pytest.raises(ValueError, match=message):
         knn.NearestNeighbors(1, metric=metric).fit(X).kneighbors()
+
+
+@pytest.mark.parametrize("k", [1, 3, 200])
+def test_a_large_precomputed_matrix_keeps_the_order_of_ties(k):
+    X = np.random.default_rng(0).integers(0, 12, (900, 3)).astype(float)
+    plain, matrix = knn.NearestNeighbors(k, radius=2).fit(X), knn.pairwise_distances(X)
+    given = knn.NearestNeighbors(k, radius=2, metric="precomputed").fit(matrix)
+    assert_same(given.kneighbors(matrix), plain.kneighbors(X))
+    assert_same(given.kneighbors(), plain.kneighbors())
+    assert_same(given.radius_neighbors()[1], plain.radius_neighbors()[1])
+    matrix[850, 7] = -1
+    with pytest.raises(ValueError, match="negative value at row 850, column 7"):
+        given.kneighbors(matrix)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "gower"])
+def test_an_empty_row_is_the_least_similar(metric):
+    X, Y = [[0.0, 1]], [[0, 2], [np.nan, np.nan], [3, 5]]
+    matrix = knn.pairwise_distances(X, Y, metric, missing="allow")
+    kinds = {"inverse": 1 / (1 + matrix), "negative": -matrix, "complement": 1 - matrix}
+    for kind in list(kinds)[: 3 if metric == "gower" else 2]:
+        found = knn.pairwise_similarities(X, Y, metric, kind, missing="allow")
+        assert_same([found], [kinds[kind]])

@@ -96,7 +96,7 @@ def test_an_unknown_instruction_set_is_refused():
     assert "KNN_SIMD is 'mmx'" in output_of("import knn", KNN_SIMD="mmx")
 
 
-@pytest.mark.skipif("avx512" not in knn._core.SUPPORTED, reason="needs AVX2 and AVX-512")
+@pytest.mark.skipif("avx512" not in knn._dispatch.SUPPORTED, reason="needs AVX2 and AVX-512")
 def test_instruction_sets_with_fma_give_the_same_bits():
     script = """
 import hashlib, numpy as np, knn

@@ -101,3 +101,15 @@ def test_the_largest_codes_in_the_widest_rows_do_not_overflow(d):
     X = (rng.random((800, d), np.float32) < rng.random((800, 1))).astype(np.float32)
     Q = np.vstack([np.zeros(d), np.ones(d), X[:5]])
     assert_same(knn.BruteForce(X).query(Q, 3), knn.KDTree(X).query(Q, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_rough_keys_lose_no_neighbour_to_the_order_of_a_sum(metric, dtype):
+    """Rows that are permutations of each other differ from the origin only by rounding."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 150)).astype(dtype)
+    X[::20] = rng.permuted(np.tile(X[0] / 2, (150, 1)), axis=1)
+    for k in (1, 10, 60):
+        found = (kind(X, metric).query(np.zeros(150), k) for kind in (knn.BruteForce, knn.KDTree))
+        assert_same(*found)

@@ -42,7 +42,7 @@ def test_files_of_every_released_format_open(file):
             assert found.tolist() == wanted
 
 
-@pytest.mark.parametrize("name", knn._core.SUPPORTED)
+@pytest.mark.parametrize("name", knn._dispatch.SUPPORTED)
 def test_a_file_does_not_depend_on_the_instruction_set(name, path):
     rows = np.random.default_rng(0).integers(0, 9, (3000, 8))
     script = "import knn, sys; print(knn.load(sys.argv[1]).query(None, 3)[1].tolist())"
