@@ -12,7 +12,8 @@ _TICKS = [0.5, 1, 2, 5, 10, 20, 50, 100, 200]
 
 def main() -> None:
     rows = _ROW.findall((ROOT / "docs" / "speed.md").read_text())
-    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    rows.sort(key=lambda row: row[0])
+    figure = Figure(figsize=(8, 4.6), layout="constrained")
     ax = figure.subplots()
     ax.scatter(
         [float(ratio) for _, ratio in rows], [kind for kind, _ in rows], color="#0072B2", alpha=0.6

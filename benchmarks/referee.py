@@ -76,8 +76,9 @@ class Referee:
             for entry in ours:
                 self._run(entry, 1, [])
             for entry in peers:
-                # A short call may stall for one round, so a quick peer gets every round.
-                untried = (done == 0 and entry in qualified) or entry.expected("total") < _CHEAP / 2
+                # Memory that is slow to touch can make a short call 15 times longer for a round.
+                is_quick = entry.expected("total") < (2 * _CHEAP if done < 2 else _CHEAP / 2)
+                untried = (done == 0 and entry in qualified) or is_quick
                 if untried or _is_close(entry, peers, _CONTENDING, "query", "total"):
                     self._run(entry, 1, peers)
                 elif _is_close(entry, peers, _CONTENDING, "build"):

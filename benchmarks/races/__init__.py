@@ -8,6 +8,7 @@ from benchmarks.races import (
     matrices,
     metrics,
     native,
+    plots,
     prediction,
     shapes,
     storage,
@@ -16,5 +17,5 @@ from benchmarks.races import (
 )
 
 _SEARCHES = (tree, brute, metrics, shapes, native)
-_MODULES = (*_SEARCHES, matrices, calls, prediction, estimators, tables, learning, storage)
+_MODULES = (*_SEARCHES, matrices, calls, prediction, estimators, tables, learning, plots, storage)
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

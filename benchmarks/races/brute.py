@@ -5,7 +5,6 @@ from types import ModuleType
 from benchmarks import environment, reference
 from benchmarks.case import OURS, Case, Contestant, Problem, Query
 from benchmarks.datasets import Source, embeddings, fashion, gauss, lognormal, student, usps
-from benchmarks.races.floors import COPYING_THE_ROWS
 from benchmarks.races.programs import agreeing
 from benchmarks.races.search import indices_at, problem, query_ours, read_ours
 
@@ -77,7 +76,6 @@ def _case(
         contestants(metric, precision),
         reference.nearest,
         {"total": 1 if environment.held_to_avx2() else target},
-        floor=COPYING_THE_ROWS if d > 256 else None,
     )
 
 

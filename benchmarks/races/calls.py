@@ -1,5 +1,6 @@
 """The distance functions' other forms, and the searches' other forms."""
 
+import math
 from dataclasses import replace
 from types import ModuleType
 
@@ -89,6 +90,11 @@ def _precomputed(library: ModuleType, p: Problem) -> np.ndarray:
     return model.kneighbors(p.Q[:, : len(p.X)])[0]
 
 
+def _by_function(library: ModuleType, p: Problem) -> np.ndarray:
+    model = library.NearestNeighbors(metric=math.dist, algorithm="brute")
+    return model.fit(p.X).kneighbors(p.Q)[0]
+
+
 def _distances(rng: np.random.Generator, n: int, m: int, d: int) -> tuple[np.ndarray, np.ndarray]:
     return rng.random((n, n)), rng.random((m, n))
 
@@ -165,6 +171,7 @@ CASES = [
     ),
     _case("hamming-search", (20_000, 500, 30), _hamming, sklearn=(_NEIGHBORS, _hamming)),
     _case("radius-graph", (30_000, 2_000, 30), _wide_radius, sklearn=(_NEIGHBORS, _wide_radius)),
+    _case("callable", (1_000, 50, 4), _by_function, sklearn=(_NEIGHBORS, _by_function)),
     _case(
         "precomputed",
         (2_000, 2_000, 2_000),

@@ -1,6 +1,7 @@
 """Choosing k, mutual information and metric learning: contestants and cases."""
 
 from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -102,6 +103,22 @@ def _their_lmnn(metric_learn: ModuleType, problem: Problem) -> Query:
     return lambda: metric_learn.LMNN(n_neighbors=3).fit(problem.X, problem.y).components_
 
 
+@cache
+def _fitted_nca(library: ModuleType, d: int) -> Any:
+    X = np.random.default_rng(0).standard_normal((100, d))
+    kind = library.NCA if library.__name__ == "knn" else library.NeighborhoodComponentsAnalysis
+    return kind().fit(X, X[:, 0] > 0)
+
+
+def _transform(library: ModuleType, problem: Problem) -> Query:
+    learner = _fitted_nca(library, problem.X.shape[1])
+    return lambda: (learner.transform(problem.X), learner.components_)
+
+
+def _is_mapped(problem: Problem, answer: tuple[np.ndarray, np.ndarray]) -> bool:
+    return np.allclose(np.diff(answer[0], axis=0), np.diff(problem.X, axis=0) @ answer[1].T)
+
+
 def _scores_well(problem: Problem, scores: np.ndarray) -> bool:
     return len(scores) == len(_KS) and scores.max() > np.bincount(problem.y).max() / len(problem.y)
 
@@ -152,6 +169,15 @@ CASES = [
         _their_nca,
         _beats_no_learning,
         20,
+    ),
+    _case(
+        "transform-30k-24d",
+        _signal(30_000, 24, True),
+        _transform,
+        "sklearn.neighbors",
+        _transform,
+        _is_mapped,
+        2,
     ),
     _case(
         "lmnn-letter-1000",
