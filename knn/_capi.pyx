@@ -6,7 +6,7 @@ from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 
-from knn._core cimport BRUTE, TREE, VIEW, Core, Kind, find_kernels
+from knn._core cimport BRUTE, TREE, VIEW, Core, Kind, find_kernels, found_kernels
 from knn._engine cimport *
 from knn._matrices cimport fill_here
 from knn._recipe cimport Recipe
@@ -18,10 +18,9 @@ from knn import indexes
 
 cdef int64_t MOST_VALUES = 1LL << 56  # Sizes in bytes cannot overflow.
 
-# By kind and by whether the precision is double. Loading needs the GIL, so it is done now.
-cdef const Kernels* kernels[3][2]
-for _kind in (VIEW, TREE, BRUTE):
-    kernels[<int>_kind][0], kernels[<int>_kind][1] = find_kernels(_kind, 4), find_kernels(_kind, 8)
+for _kind in (VIEW, TREE, BRUTE):  # Loading needs the GIL, so it is done now.
+    find_kernels(_kind, 4)
+    find_kernels(_kind, 8)
 
 
 cdef const char* message(knn_status status) noexcept nogil:
@@ -112,7 +111,7 @@ cdef knn_status prepare(const knn_rows* rows, const knn_metric* metric, Kind kin
     if not is_valid(metric, rows):
         return KNN_BAD_METRIC
     recipe[0] = Recipe(
-        kernels[<int>kind][rows.precision == KNN_FLOAT64], rows.precision, rows.count, rows.columns,
+        found_kernels(kind, rows.precision), rows.precision, rows.count, rows.columns,
         rows.count, metric.p, metric.weights, NULL, NO_GAPS,
         AS_IS if metric.squared else WHOLE_ROOT, leaf_size, 1)
     return KNN_OK

@@ -17,6 +17,7 @@ cdef struct Rows:
 
 
 cdef const Kernels* find_kernels(Kind kind, size_t itemsize) except NULL
+cdef const Kernels* found_kernels(Kind kind, size_t itemsize) noexcept nogil
 cdef void* address(array) except? NULL
 cdef Rows plain_rows(array) except *
 cdef bint is_thread_count(n_jobs) noexcept

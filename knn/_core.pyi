@@ -4,7 +4,7 @@ import numpy as np
 from typing_extensions import disjoint_base
 
 from knn._measure import Measure
-from knn._validation import Floats, Integers
+from knn._validation import Array, Floats, Integers
 
 __pyx_capi__: dict[str, object]
 KINDS: dict[str, int]
@@ -30,6 +30,7 @@ class Core:
     def leaf_size(self) -> int: ...
     def box(self) -> Floats: ...
     def rows(self, arrangement: Any = None) -> Floats: ...
+    def order(self) -> Array: ...
     def rows_at(self, positions: Integers) -> Floats: ...
     def search(
         self,

@@ -1,7 +1,7 @@
 """Python's side of the kernels: owns an index's memory, and runs its work without the GIL.
 
-Callers pass aligned C-ordered arrays of the right type and size. The exception is the `few`
-methods, which take anything, and answer at the least overhead or else return None.
+Callers pass aligned C-ordered arrays of the right type and size. Only `query_few`, `count_few`
+and `list_few` take anything: they answer at the least overhead, or else return None.
 """
 
 cimport cython
@@ -52,6 +52,11 @@ cdef const Kernels* find_kernels(Kind kind, size_t itemsize) except NULL:
         table[0] = <Kernels*>PyCapsule_GetPointer(
             build.matrix_kernels if kind == VIEW else build.kernels, NULL)
     return table[0]
+
+
+cdef const Kernels* found_kernels(Kind kind, size_t itemsize) noexcept nogil:
+    """What `find_kernels` returned before."""
+    return tables[<int>kind][itemsize == 8]
 
 
 cdef void* address(array) except? NULL:
@@ -198,6 +203,14 @@ cdef class Core:
         with nogil:
             self.handle.kernels.copy_rows(&self.handle.index, target, wanted)
         return X
+
+    def order(self):
+        """A tree's row numbers, in its own order."""
+        order = empty(self.handle.index.n, numpy.int32)
+        cdef Arrangement wanted = as_arrangement((order, None, None))
+        with nogil:
+            self.handle.kernels.copy_rows(&self.handle.index, NULL, wanted)
+        return order
 
     def rows_at(self, positions):
         """A copy of the rows at these int64 positions in the index's own order."""

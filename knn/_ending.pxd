@@ -59,7 +59,7 @@ cdef inline real largest_key_within(const Metric* metric, Ending ending,
                                     real radius) noexcept nogil:
     """The largest finite key whose distance, as returned, is at most `radius`."""
     if ending == AS_IS:
-        return min(radius, LARGEST)
+        return min(radius + 0, LARGEST)  # Adding turns -0 into 0.
     # Bisect on bit patterns, which are ordered as the numbers are.
     cdef integer guess, middle, inside = 0, outside = bit_pattern(INFINITE)
     if ending == SQUARE_ROOT or ending == WHOLE_ROOT:

@@ -15,7 +15,8 @@ from knn._validation import FLOAT64, Floats, Integers, RowError, check_finite, c
 _Work: TypeAlias = "Callable[[slice, Floats], None]"
 
 _BLOCK_CELLS = 1 << 18
-_LEAST_RUN = 32
+_LEAST_GROUPS = 128
+_CELL_COST = 4  # Nanoseconds, if some cells are to be sorted.
 
 
 class GivenDistances:
@@ -114,7 +115,7 @@ class GivenDistances:
                     _refuse(rows)
                 work(slice(first, first + len(block)), block)
 
-        run(task, -(-len(rows) // step), min(step, len(rows)) * width, n_jobs)
+        run(task, -(-len(rows) // step), min(step, len(rows)) * width * _CELL_COST, n_jobs)
 
     def _distances(self, queries: Floats, first: int) -> Floats:
         if self._function is None:
@@ -149,7 +150,11 @@ def _within(block: Floats, limits: Floats) -> tuple[Floats, Integers, Integers]:
 
 
 def _kth_bound(block: Floats, k: int) -> Floats:
-    """For each query, a distance that at least k rows are within: few more, and quick to find."""
-    if (width := block.shape[1] // (2 * k)) >= _LEAST_RUN:
-        block = block[:, : 2 * k * width].reshape(len(block), 2 * k, width).min(axis=2)
+    """For each query, a distance that at least k rows are within: the k-th of groups' minima.
+
+    The groups are interleaved, as rows that are near each other often come together.
+    """
+    groups = max(_LEAST_GROUPS, 16 * k)
+    if (size := block.shape[1] // groups) >= 4:
+        block = block[:, : size * groups].reshape(len(block), size, groups).min(axis=1)
     return np.partition(block, k - 1)[:, k - 1 : k]

@@ -257,7 +257,8 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
             return TOO_SLOW
         point = tree.columns + position
         if (answered == position - 1 and not search.radius_step and not search.groups
-                and same_point(point, point - 1, tree.stride, index.d)):
+                and same_point(point, point - 1, tree.stride, index.d)
+                and can_trade_places(best, rows[position])):
             repeat(best, index, search, position, row_of(rows[position]))
             answered, position = position, position + 1
             continue

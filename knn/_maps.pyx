@@ -39,8 +39,7 @@ def project(const floating[:, ::1] rows, const double[::1] origin, const double[
         for first from start <= first < stop by BLOCK_ROWS:
             count = min(stop - first, <Py_ssize_t>BLOCK_ROWS)
             for i in range(round_up(count, TILE_QUERIES)):
-                for j in range(d):
-                    centred[i * d + j] = rows[first + min(i, count - 1), j] - origin[j]
+                centre(&rows[first + min(i, count - 1), 0], &origin[0], d, centred + i * d)
             for column from 0 <= column < width by TILE_VECTORS * LANES:
                 for i from 0 <= i < count by TILE_QUERIES:
                     multiply(centred + i * d, d,
@@ -50,6 +49,18 @@ def project(const floating[:, ::1] rows, const double[::1] origin, const double[
                                          min(width - column, <Py_ssize_t>(TILE_VECTORS * LANES)))
     free(centred)
     return finite
+
+
+cdef inline void centre(const floating* row, const double* origin, Py_ssize_t d,
+                        double* centred) noexcept nogil:
+    cdef Py_ssize_t j
+    if floating is float:
+        for j in range(d):
+            centred[j] = row[j] - origin[j]
+    else:
+        for j from 0 <= j < d by LANES:
+            store_up_to(centred + j, d - j,
+                        load_up_to(row + j, d - j, 0) - load_up_to(origin + j, d - j, 0))
 
 
 cdef void multiply(const double* rows, Py_ssize_t d, const double* panel,
@@ -63,11 +74,18 @@ cdef void multiply(const double* rows, Py_ssize_t d, const double* panel,
 
 cdef inline bint narrow(const double* values, output_t* out, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t j
-    cdef bint finite = True
-    for j in range(count):
-        out[j] = <output_t>values[j]
-        finite &= out[j] - out[j] == 0
-    return finite
+    cdef int faults = 0
+    cdef Vector some
+    if output_t is float:
+        for j in range(count):
+            out[j] = <float>values[j]
+            faults += out[j] - out[j] != 0
+    else:
+        for j from 0 <= j < count by LANES:
+            some = load(values + j)
+            store_up_to(out + j, count - j, some)
+            faults |= bits(unequal(some - some, splat(0))) & first_lanes(count - j)
+    return not faults
 
 
 def normalize(const floating[:, ::1] rows, const double[::1] origin, floating[:, ::1] out,
@@ -76,7 +94,7 @@ def normalize(const floating[:, ::1] rows, const double[::1] origin, floating[:,
     cdef Py_ssize_t i, j, d = rows.shape[1]
     cdef const floating* row
     cdef floating* mapped
-    cdef const double* centre = &origin[0]
+    cdef const double* middle = &origin[0]
     cdef double unit, scale, squares
     cdef bint finite = True
     with nogil:
@@ -89,7 +107,7 @@ def normalize(const floating[:, ::1] rows, const double[::1] origin, floating[:,
             finite &= 0 < squares < INFINITE
             scale = 1 / sqrt(squares)
             for j in range(d):
-                mapped[j] = <floating>(row[j] * unit * scale - centre[j])
+                mapped[j] = <floating>(row[j] * unit * scale - middle[j])
     return finite
 
 

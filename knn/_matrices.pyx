@@ -18,7 +18,7 @@ from knn._parallel import run
 
 cdef enum:
     GLANCE = 32  # rows
-    BATCH = 96  # queries
+    SHARE = 192  # rows or queries: the least that is worth a task
 
 cdef object empty = numpy.empty
 cdef dict TURNS = {
@@ -65,7 +65,7 @@ cdef Status fill_here(Recipe* recipe, const void* rows, const void* queries, Py_
     cdef Handle* view
     cdef Py_ssize_t bad_query
     cdef Status status
-    recipe.bounded = min(recipe.n, <Py_ssize_t>GLANCE) if count else recipe.n
+    recipe.bounded = first_bounded(recipe, count)
     while True:
         view = new_handle(recipe)
         status = build_here(view, rows) if view else NO_MEMORY
@@ -78,31 +78,33 @@ cdef Status fill_here(Recipe* recipe, const void* rows, const void* queries, Py_
         recipe.bounded = recipe.n
 
 
+cdef Py_ssize_t first_bounded(const Recipe* recipe, Py_ssize_t queries) noexcept nogil:
+    """Without queries no row would be checked, and a gap would fail the check."""
+    return min(recipe.n, <Py_ssize_t>GLANCE) if queries and recipe.gaps == NO_GAPS else recipe.n
+
+
 cdef with_view(work, queries, rows, measure, n_jobs, str name):
-    if len(rows) > GLANCE and len(queries) and measure.gaps is None:
-        try:
-            return work(view_of(rows, measure, GLANCE, n_jobs, name))
-        except ValueError:
-            pass
-    work(view_of(rows, measure, len(rows), n_jobs, name))
-
-
-cdef Core view_of(rows, measure, Py_ssize_t bounded, n_jobs, str name):
-    cdef Core view = Core.__new__(Core)
     cdef Recipe recipe = recipe_for(VIEW, plain_rows(rows), measure)
-    recipe.bounded = bounded
-    view.build(&recipe, rows, name, n_jobs, None)
-    return view
+    cdef Core view
+    for recipe.bounded in (first_bounded(&recipe, len(queries)), recipe.n):
+        view = Core.__new__(Core)
+        try:
+            view.build(&recipe, rows, name, n_jobs, None)
+            return work(view)
+        except ValueError:
+            if recipe.bounded == recipe.n:
+                raise
 
 
 cdef share_blocks(Core view, queries, Output output, n_jobs):
     cdef const MatrixKernels* kernels = <MatrixKernels*>view.handle.kernels
     cdef const Index* index = &view.handle.index
+    blamed = queries if output.layout == FULL else None  # Among own rows, no one row is at fault.
     cdef double cost = kernels.pair_cost(index) / 2 + 0.015 * view.handle.itemsize
     if output.layout == SYMMETRIC and cost <= 0.45:
         output.layout = FULL  # Mirroring a distance costs more than computing a short one.
     cdef Py_ssize_t m = len(queries)
-    cdef bint by_rows = output.layout == FULL and m < min(index.n, <Py_ssize_t>BATCH * 4)
+    cdef bint by_rows = output.layout == FULL and m < min(index.n, <Py_ssize_t>SHARE * 2)
     cdef const void* source = address(queries)
 
     def task(Py_ssize_t start, Py_ssize_t stop):
@@ -111,13 +113,13 @@ cdef share_blocks(Core view, queries, Output output, n_jobs):
         cdef Status status
         with nogil:
             status = kernels.fill(index, source, block, output, &bad_query)
-        check(status, queries, "X", bad_query)
+        check(status, blamed, "X", bad_query)
 
     if by_rows:
-        run(task, index.n, (m + 8) * cost, n_jobs, BATCH * 4)
+        run(task, index.n, (m + 8) * cost, n_jobs, SHARE * 2)
     else:
         # Each chunk packs all the rows again. A triangle's chunks are too unequal to be large.
-        run(task, m, (index.n + 8) * cost, n_jobs, BATCH * (8 if output.layout == FULL else 2))
+        run(task, m, (index.n + 8) * cost, n_jobs, SHARE * (4 if output.layout == FULL else 1))
 
 
 cdef share_pairs(Core view, queries, distances, n_jobs):

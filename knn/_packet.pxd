@@ -39,8 +39,7 @@ cdef inline real packet_limit(const Index* index, const Search* search) noexcept
         return -1
     if not search.radii:
         return LARGEST
-    return largest_key_within(metric, ending_of(metric, metric.formula),
-                              (<real*>search.radii)[0] + 0)  # Adding turns -0 into 0.
+    return largest_key_within(metric, ending_of(metric, metric.formula), (<real*>search.radii)[0])
 
 
 cdef inline void begin_packet(Packet* packet, Py_ssize_t count, Py_ssize_t k,

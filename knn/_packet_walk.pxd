@@ -66,6 +66,8 @@ cdef inline void tour_group(const Index* index, int tier, Py_ssize_t first_box, 
     while pending and tour.opened < MOST_OPENED:
         box = lowest_bit(pending)
         pending &= pending - 1
+        if lowest_rows[box] == INFINITE:  # An empty box, which a nominal column would not see.
+            continue
         if bits(precedes(bounds[box], splat(lowest_rows[box]), tour.packet.worst,
                          tour.packet.worst_row)):
             tour.opened += 1

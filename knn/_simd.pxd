@@ -77,7 +77,6 @@ cdef extern from "_simd.h" nogil:
     Words maximum_words "knn_max_words"(Words a, Words b)
     Words minimum_bytes "knn_min_bytes"(Words a, Words b)  # unsigned
     unsigned words_above "knn_words_above"(Words a, Words b)
-    int32_t word_lane "knn_lane"(Words values, int i)
     Words dot_bytes "knn_dot_bytes"(Words sums, Words unsigned_bytes, Words signed_bytes)
     void store_low_bytes "knn_store_bytes"(uint8_t* target, Integers values)
 

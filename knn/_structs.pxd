@@ -196,7 +196,7 @@ cdef inline void* allocate(size_t size) noexcept nogil:
 
 
 cdef inline void* carve(Arena* arena, size_t size) noexcept nogil:
-    """The next `size` bytes, in whole cache lines, and a spare line for vectors that run over."""
+    """The next `size` bytes, rounded up to 64, and 64 more for vectors that run over."""
     cdef void* piece = arena.memory + arena.used if arena.memory else NULL
     arena.used += (size + 127) // 64 * 64
     return piece

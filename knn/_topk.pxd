@@ -262,9 +262,25 @@ cdef inline void finish(Best* best, const Index* index, const Search* search) no
     write_result(best, index, search)
 
 
+cdef inline bint can_trade_places(const Best* best, real row) noexcept nogil:
+    """Whether the last own row's answer serves for its copy `row`, with the two exchanged.
+
+    Not if a row between them is at key 0, as a weight of 0 or an underflow can bring about.
+    """
+    cdef Py_ssize_t i
+    cdef Vector rows
+    for i from 0 <= i < (0 if best.counting else best.count) by LANES:
+        rows = load(best.rows + i)
+        if first_lanes(best.count - i) & bits(both(
+                equal(load(best.keys + i), splat(0)),
+                both(less(splat(best.own_row), rows), less(rows, splat(row))))):
+            return False
+    return best.own_row < row
+
+
 cdef inline void repeat(Best* best, const Index* index, const Search* search, Py_ssize_t position,
                         Py_ssize_t row) noexcept nogil:
-    """Answer a copy of the last query. Of own rows it must be the next copy: they trade places."""
+    """Answer a copy of the last query. Of own rows, the two trade places."""
     cdef Vector rows, previous = splat(best.own_row)
     cdef Py_ssize_t i
     address_to(best, search, position, row)

@@ -75,15 +75,16 @@ cdef inline void copy_row(const Index* index, Py_ssize_t position, void* row) no
 
 
 cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:
-    """In their first order, or if the arrangement is wanted, in the tree's."""
+    """In their first order, or if the arrangement is wanted, in the tree's. Any may be NULL."""
     cdef const Tree* tree = <Tree*>index.store
     cdef Py_ssize_t position, row, node
     for position in range(index.n):
         row = row_of(tree.columns[index.d * tree.stride + position])
         if wanted.order:
             wanted.order[position], row = <int32_t>row, position
-        copy_row(index, position, <real*>X + row * index.d)
-    for node in range(1, <Py_ssize_t>1 << tree.depth if wanted.order else 0):
+        if X:
+            copy_row(index, position, <real*>X + row * index.d)
+    for node in range(1, <Py_ssize_t>1 << tree.depth if wanted.cut_columns else 0):
         wanted.cut_columns[node] = tree.splits[node].column
         (<real*>wanted.cut_values)[node] = tree.splits[node].value
 

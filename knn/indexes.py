@@ -247,6 +247,7 @@ class KDTree(Index):
     """
 
     _is_tree = True
+    _positions: Array | None = None  # of each row in the tree's order, once `_rows_at` needs them
 
     def __init__(
         self,
@@ -268,14 +269,11 @@ class KDTree(Index):
         )
         return self._core.rows(arrays), *arrays
 
-    @functools.cached_property
-    def _positions(self) -> Array:
-        """Where each row is in the tree's order."""
-        positions = np.empty(len(self), np.int32)
-        positions[self._layout()[1]] = np.arange(len(self), dtype=np.int32)
-        return positions
-
     def _rows_at(self, rows: Integers) -> Floats:
+        if self._positions is None:
+            positions = np.empty(len(self), np.int32)
+            positions[self._core.order()] = np.arange(len(self), dtype=np.int32)
+            self._positions = positions
         return super()._rows_at(self._positions[rows].astype(np.int64))
 
 
@@ -317,11 +315,13 @@ def index_rows(
     arrangement: Any = None,
 ) -> Index:
     """An index of rows that are ready for the kernels, by "kd_tree", "brute" or the faster."""
-    # A missing cell has no place in a tree, and a mean has no bound there.
-    if algorithm == "kd_tree":
-        is_tree: bool | None = not measure.gaps or measure.ending == "mean"
-    elif algorithm == "brute" or measure.gaps or measure.ending == "mean":
-        is_tree = False
+    is_tree: bool | None
+    if algorithm == "kd_tree" and measure.ending == "mean":
+        is_tree = True  # It refuses the metric by name.
+    elif algorithm == "brute" or measure.ending == "mean" or measure.gaps:
+        is_tree = False  # A missing cell has no place in a tree.
+    elif algorithm == "kd_tree":
+        is_tree = True
     elif (is_tree := suits_a_tree(*mapped.shape)) is None:
         return _build_faster(features, measure, mapped, leaf_size, n_jobs)
     index: Index = object.__new__(KDTree if is_tree else BruteForce)

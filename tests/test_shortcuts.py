@@ -120,3 +120,25 @@ def test_small_matrices_have_the_bits_of_large_ones(metric, dtype):
     assert_same([knn.pairwise_distances(X[:9], metric=metric)], [large[:9, :9]])
     assert_same([knn.pairwise_similarities(X[:9], metric=metric)], [1 / (1 + large[:9, :9])])
     assert knn.paired_distances(X[1], X[2], metric) == large[1, 2]
+
+
+@pytest.mark.parametrize("leaf_size", [2, None])
+@pytest.mark.parametrize(("unit", "w"), [(1, [0, 1]), (1e-200, None)])
+def test_copies_keep_their_order_among_other_rows_at_distance_0(unit, w, leaf_size):
+    X = np.random.default_rng(5).integers(0, [3, 40], (3000, 2)) * [unit, 1.0]
+    tree, brute = knn.KDTree(X, leaf_size=leaf_size, w=w), knn.BruteForce(X, w=w)
+    for k in (1, 3, 20, 100):
+        assert_same(tree.query(None, k), brute.query(None, k))
+    assert_same(tree.query_radius(None, 0), brute.query_radius(None, 0))
+
+
+@both_indexes
+def test_a_max_distance_of_minus_0_is_0(kind):
+    X = np.arange(40.0)[:, None]
+    for Q in (X, X[3]):
+        assert not np.signbit(kind(X, "manhattan").query(Q, max_distance=-0.0)[0]).any()
+
+
+def test_an_overflow_among_own_rows_blames_no_innocent_row():
+    with pytest.raises(ValueError, match=r"^X has values whose distances overflow"):
+        knn.pairwise_distances(np.array([[0, 0], [1, 0], [0, 1.7e308]]))
