@@ -52,16 +52,12 @@ class Measure(NamedTuple):
         return rows if self.row_map is None else self.row_map.apply(rows, name, n_jobs)
 
 
-_PLAIN = {
+# The measures of the names that need neither parameters nor the rows.
+PLAIN = {
     name: Measure(name, p, "none" if name == "sqeuclidean" else "root")
     for name, p in MINKOWSKI.items()
 }
-_PLAIN |= {spelling: _PLAIN[name] for spelling, name in _SPELLINGS.items()}
-
-
-def plain_measure(metric: Any) -> Measure | None:
-    """The measure of a name that needs neither parameters nor the rows."""
-    return _PLAIN.get(metric) if type(metric) is str else None
+PLAIN |= {spelling: PLAIN[name] for spelling, name in _SPELLINGS.items()}
 
 
 def canonical(metric: Any) -> str:
@@ -101,7 +97,7 @@ def measure_of(
             if kinds and "nominal" in kinds
             else None
         )
-        measure = Measure(metric, p, _PLAIN[metric].ending, weights, nominal)
+        measure = Measure(metric, p, PLAIN[metric].ending, weights, nominal)
     elif metric == "hamming":
         measure = Measure(metric, 1.0, "mean", weights, _flags("nominal", np.ones(d, bool)))
     elif metric == "gower":

@@ -15,6 +15,7 @@ from knn._topk cimport tag_of
 cdef enum:
     MOST_SCANNED_ROWS = 2048
     LEAST_SCANNED_QUERIES = TILE_ROWS // 4
+    FEW_CELLS = 2048  # A nearly empty panel then costs less than setting up the other scan.
     CROWD = 12  # waiting rows
 
 
@@ -23,11 +24,13 @@ cdef inline Py_ssize_t scan_packets(const Index* index, const Search* search, Py
     """Answer the first queries if they suit packets, and return the first that is left."""
     if stop - start < LEAST_SCANNED_QUERIES or index.n > MOST_SCANNED_ROWS:
         return start
+    if (<Flat*>index.store).grid.scale and index.n * index.d > (4096 + 512 * search.k) * LANES:
+        return start  # The screen saves more than it costs.
     cdef const real* queries = queries_of(index, search)
     cdef real limit = packet_limit(index, search)
     cdef real* panel = <real*>allocate(index.d * TILE_ROWS * sizeof(real)) if limit >= 0 else NULL
-    cdef Py_ssize_t count
-    while panel and stop - start >= LEAST_SCANNED_QUERIES:
+    cdef Py_ssize_t count, least = 1 if index.n * index.d <= FEW_CELLS else LEAST_SCANNED_QUERIES
+    while panel and stop - start >= least:
         count = min(stop - start, <Py_ssize_t>TILE_ROWS)
         if not all_plain(index, queries + start * index.d, count):
             break

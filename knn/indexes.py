@@ -11,7 +11,7 @@ from knn._cells import has_columns
 from knn._choice import build_faster, suits_a_tree
 from knn._core import Core, plain_width
 from knn._features import Features
-from knn._measure import Measure, measure_of, plain_measure
+from knn._measure import PLAIN, Measure, measure_of
 from knn._validation import (
     Array,
     Floats,
@@ -347,8 +347,8 @@ def cut_count(n_rows: int, leaf_size: int) -> int:
 def _read(
     X: Any, metric: str, params: dict[str, Any], n_jobs: int | None
 ) -> tuple[Features, Measure, Floats]:
-    if not params and (measure := plain_measure(metric)) and (width := plain_width(X)):
-        return _unnamed(width), measure, X
+    if type(metric) is str and metric in PLAIN and not params and (width := plain_width(X)):
+        return _unnamed(width), PLAIN[metric], X
     features, rows = Features.of_numbers(X, "the index")
     measure = measure_of(metric, params, rows, n_jobs)
     return features, measure, measure.mapped(rows, "X", n_jobs)

@@ -15,7 +15,7 @@ import numpy as np
 from knn._cells import has_columns
 from knn._gaps import with_gaps
 from knn._matrices import few_distances, fill, pair
-from knn._measure import Measure, canonical, plain_measure
+from knn._measure import PLAIN, Measure, canonical
 from knn._space import Space
 from knn._validation import Floats, as_array, check_choice, check_memory
 
@@ -49,8 +49,13 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 2], [2, 0], [3, 1], [5, 1]], metric="manhattan")[0]
     array([0., 4., 4., 6.])
     """
-    if columns is None and scale is missing is _AUTO and not (params or condensed):
-        matrix = few_distances(X, Y, plain_measure(metric), n_jobs, None, False)
+    if (
+        type(metric) is str
+        and columns is None
+        and scale is missing is _AUTO
+        and not (params or condensed)
+    ):
+        matrix = few_distances(X, Y, PLAIN.get(metric), n_jobs, None, False)
         if matrix is not None:
             return matrix
     return _matrix(None, X, Y, metric, n_jobs, condensed, columns, scale, missing, **params)
@@ -74,8 +79,8 @@ def paired_distances(
     """
     if Y is None:
         raise TypeError("Y must hold a row for each row of X, not None.")
-    if columns is None and scale is missing is _AUTO and not params:
-        distance = few_distances(X, Y, plain_measure(metric), n_jobs, None, True)
+    if type(metric) is str and columns is None and scale is missing is _AUTO and not params:
+        distance = few_distances(X, Y, PLAIN.get(metric), n_jobs, None, True)
         if distance is not None:
             return distance
     points = _is_point(X, "X") and _is_point(Y, "Y")
@@ -112,8 +117,8 @@ def pairwise_similarities(
             f"kind='complement' needs a bounded metric ({', '.join(_COMPLEMENTED)}), "
             f"not {metric!r}. Use 'inverse'."
         )
-    if not options:
-        matrix = few_distances(X, Y, plain_measure(metric), n_jobs, kind, False)
+    if type(metric) is str and not options:
+        matrix = few_distances(X, Y, PLAIN.get(metric), n_jobs, kind, False)
         if matrix is not None:
             return matrix
     return _matrix(kind, X, Y, metric, n_jobs, **options)

@@ -75,7 +75,7 @@ def offset(rng, X, Q):
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 2**32),
-    n=st.sampled_from([800, 3001, 20_000]),
+    n=st.sampled_from([400, 800, 3001, 20_000]),
     d=st.sampled_from([6, 9, 16, 50]),
     k=st.sampled_from([1, 4, 30]),
     dtype=st.sampled_from([np.float32, np.float64]),

@@ -30,6 +30,7 @@ def _our_singles(knn: ModuleType, problem: Problem) -> Query:
 
 
 def _faiss_singles(faiss: ModuleType, problem: Problem) -> Query:
+    faiss.cvar.distance_compute_blas_threshold = 2**31 - 1  # BLAS is slower for one query.
     index = faiss.IndexFlatL2(problem.X.shape[1])
     index.add(problem.X)
     return lambda: [index.search(row, 10)[1][0] for row in problem.rows]
