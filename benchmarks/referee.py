@@ -76,7 +76,7 @@ class Referee:
             for entry in ours:
                 self._run(entry, 1, [])
             for entry in peers:
-                # Memory that is slow to touch can make a short call 15 times longer for a round.
+                # A short call may stall for a round, and take 15 times as long.
                 is_quick = entry.expected("total") < (2 * _CHEAP if done < 2 else _CHEAP / 2)
                 untried = (done == 0 and entry in qualified) or is_quick
                 if untried or _is_close(entry, peers, _CONTENDING, "query", "total"):

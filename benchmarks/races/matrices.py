@@ -19,14 +19,19 @@ def _ours(knn: ModuleType, problem: Problem) -> Query:
     return lambda: knn.pairwise_distances(problem.Q, problem.X, metric, problem.threads)
 
 
-def _faiss(faiss: ModuleType, problem: Problem) -> Query:
+def _faiss(faiss: ModuleType, problem: Problem, threaded: bool) -> Query:
     """Its Euclidean distances are left squared, which is in its favour."""
     names = {"euclidean": "METRIC_L2", "manhattan": "METRIC_L1", "chebyshev": "METRIC_Linf"}
     metric = getattr(faiss, names[problem.options["metric"]])
-    return lambda: (
-        faiss.pairwise_distances(problem.Q, problem.X, metric),
-        metric == faiss.METRIC_L2,
-    )
+
+    def query() -> tuple[np.ndarray, bool]:
+        # Its threads sometimes stall for a whole race, and one alone is then faster.
+        faiss.omp_set_num_threads(problem.threads if threaded else 1)
+        matrix = faiss.pairwise_distances(problem.Q, problem.X, metric)
+        faiss.omp_set_num_threads(problem.threads)
+        return matrix, metric == faiss.METRIC_L2
+
+    return query
 
 
 def _numkong(numkong: ModuleType, problem: Problem, packed: bool = False) -> Query:
@@ -74,7 +79,7 @@ def _case(metric: str, n: int, d: int, precision: str, target: float) -> Case:
     if metric == "euclidean":
         peers.insert(0, Contestant("numkong", "numkong", _numkong, _read, [{}, {"packed": True}]))
     if precision == "f32":
-        peers.insert(0, Contestant("faiss", "faiss", _faiss, _read_faiss))
+        peers.insert(0, Contestant("faiss", "faiss", _faiss, _read_faiss, threading))
     generate = problem(gauss, n, n, d, precision, metric=metric)
     name = f"matrix/{metric}-{n}-{d}d-{precision}"
     floor = WRITING_THE_MATRIX if metric == "euclidean" and d < 32 else None
