@@ -24,7 +24,7 @@ def main() -> int:
     for k, count in counts.items():
         print(f"k={k}: {count / len(Q):g} allocations a query")
     # The largest k does allocate, which shows that the counter works.
-    return int(counts[1] + counts[10] > 0 or counts[1000] == 0)
+    return int(counts[1] + counts[10] + counts[100] > 0 or counts[1000] == 0)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def agreeing(
         module, program = next(entry for who, entry in programs.items() if who != OURS)
         result = program(importlib.import_module(module), problem)()
         wanted = np.array([read_row(result, row) for row in problem.checked_rows()])
-        same = partial(np.allclose, atol=1e-6) if wanted.dtype.kind == "f" else np.array_equal
+        same = np.allclose if wanted.dtype.kind == "f" else np.array_equal
         return lambda answers: bool(same(answers, wanted))
 
     contestants = [Contestant(who, *entry, read_row) for who, entry in programs.items()]
