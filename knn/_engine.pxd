@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 from libc.string cimport memset
 
 from knn._recipe cimport Recipe, choose_formula, describe_columns, put
@@ -57,7 +57,7 @@ cdef inline void lay_out_handle(Handle* handle, const Recipe* recipe, Arena* are
 
 cdef inline Status build_here(Handle* handle, const void* X) noexcept nogil:
     """Every stage of the build, on the calling thread."""
-    cdef void* scratch = malloc(handle.index.scratch_size)
+    cdef void* scratch = allocate(handle.index.scratch_size)
     cdef Status status = OK if scratch else NO_MEMORY
     cdef Py_ssize_t tasks
     cdef int stage = 0

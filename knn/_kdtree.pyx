@@ -25,6 +25,7 @@ cdef enum:
     LOOK_AHEAD = 8
     READING_EFFORT = 1 << 15
     STACK_REALS = 2048  # A search with a small k allocates nothing.
+    PAGE_REALS = PAGE * 8 // BITS
     MOST_TOURING_K = 12
     LEAST_PACKED = LANES // 2 + 1
     PAUSE = 256  # queries that are answered one by one after a packet gave up
@@ -280,7 +281,7 @@ cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t
 
 cdef Status search(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
                    Py_ssize_t* bad_query) noexcept nogil:
-    cdef real stack[STACK_REALS + PAGE]
+    cdef real stack[STACK_REALS + PAGE_REALS]
     cdef Py_ssize_t capacity = capacity_for(index, search), size = 4 * capacity + index.d
     # Appending across the end of a page is slow enough to add half to a short search.
     cdef real* memory = (<real*>round_up(<Py_ssize_t>&stack[0], PAGE) if size <= STACK_REALS

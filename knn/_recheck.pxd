@@ -73,8 +73,7 @@ cdef inline void thin(const Index* index, Sieve* sieves, Py_ssize_t count) noexc
         sieve.best.effort += sieve.count * ROUGH_COST
         sieve.count = keep_before(
             sieve.keys, sieve.rows, sieve.count,
-            as_key((sieve.best.worst + 2.0 * index.d * SMALLEST) * rounding_factor(index)),
-            INFINITE)
+            as_key(worst_before_underflow(index, sieve) * rounding_factor(index)), INFINITE)
 
 
 cdef inline void conclude(const Index* index, Sieve* sieves, Py_ssize_t count,

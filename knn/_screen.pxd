@@ -48,9 +48,13 @@ cdef inline double rounding_factor(const Index* index) noexcept nogil:
     return 1 + 2 * EPSILON * (index.d + 16)
 
 
+cdef inline double worst_before_underflow(const Index* index, const Sieve* sieve) noexcept nogil:
+    return sieve.best.worst + 2.0 * index.d * SMALLEST
+
+
 cdef inline double proven_limit(const Index* index, const Sieve* sieve) noexcept nogil:
     """No row whose code key is above this can have a true key at or under the worst."""
-    cdef double distance = length(sieve.best.worst + 2.0 * index.d * SMALLEST, sieve.squares)
+    cdef double distance = length(worst_before_underflow(index, sieve), sieve.squares)
     cdef double steps = (
         (<Flat*>index.store).grid.scale * distance + sieve.slack) * rounding_factor(index)
     return steps * steps if sieve.squares else steps
