@@ -1,4 +1,4 @@
-"""One small fitted object of every kind that can be saved, and the answers that it gives."""
+"""One small fitted object of every kind that can be stored, and the answers that it gives."""
 
 import datetime as dt
 
@@ -44,13 +44,71 @@ SPECIMENS = {
 }
 
 
+def scaled_cityblock(a, b, factor):
+    return factor * np.abs(a - b).sum()
+
+
+class Tagged(knn.KNeighborsRegressor):
+    """A user's subclass, with fitted state of its own."""
+
+    def fit(self, X, y):
+        self.tag_ = np.array([7, 8])
+        return super().fit(X, y)
+
+
+def _after_a_query_with_a_missing_cell():
+    model = Classifier(algorithm="kd_tree", missing="allow", scale="minmax").fit(X, Y)
+    model.explain([[0, np.nan, 0]])
+    model.explain(Q)
+    return model
+
+
+def _sharded(make):
+    import dask.array as da
+
+    return make(knn.distributed, da.from_array(X, 30))
+
+
+# A pickle also holds code, unfitted models, results, and shards that are in this process.
+PICKLED = SPECIMENS | {
+    "lmnn": lambda: knn.LMNN(2).fit(X, Y).set_output(transform="pandas"),
+    "mahalanobis": lambda: knn.BruteForce(X, "mahalanobis"),
+    "hamming": lambda: Classifier(metric="hamming").fit(X.round(), np.column_stack([Y, 1 - Y])),
+    "callable": lambda: knn.KNeighborsRegressor(
+        weights=np.exp, metric=scaled_cityblock, metric_params={"factor": 3}
+    ).fit(X, X[:, 0]),
+    "subclass": lambda: Tagged(3).fit(X, X[:, 1]),
+    "queried": _after_a_query_with_a_missing_cell,
+    "unfitted": lambda: Classifier(3, metric=knn.NCA(2), weights="distance"),
+    "choice": lambda: knn.select_k(Classifier(), X, Y),
+    "explanation": lambda: Classifier().fit(X, Y).explain(Q),
+    "dask-index": lambda: _sharded(lambda dask, rows: dask.build_index(rows, "cosine")),
+    "dask-classifier": lambda: _sharded(
+        lambda dask, rows: dask.KNeighborsClassifier(scale="standard").fit(rows, Y)
+    ),
+    "dask-regressor": lambda: _sharded(
+        lambda dask, rows: dask.KNeighborsRegressor().fit(rows, X[:, :2])
+    ),
+}
+
+
 def answers(name, fitted):
     queries = {
         "table": TABLE[:6],
         "gower": TABLE[:6],
         "haversine": Q[:, :2],
         "precomputed": knn.pairwise_distances(Q, X[:9]),
+        "hamming": Q.round(),
+        "queried": np.where(np.eye(6, 3), np.nan, Q),
     }.get(name, Q)
+    if name == "unfitted":
+        return [np.array(repr(fitted))]
+    if isinstance(fitted, tuple):
+        return [np.asarray(field) for field in fitted]
+    if name == "dask-index":
+        return list(fitted.query(queries, 3))
+    if name.startswith("dask"):
+        return [*fitted.kneighbors(queries), fitted.predict(queries)]
     if isinstance(fitted, knn.Index):
         return [
             *fitted.query(queries, 3),
@@ -58,7 +116,8 @@ def answers(name, fitted):
             fitted.count_radius(queries, 0.5),
         ]
     if hasattr(fitted, "transform"):
-        return [fitted.transform(queries)]
+        return [np.asarray(fitted.transform(queries))]
     why = fitted.explain(queries)
     parts = why.indices, why.distances, why.weights, why.shares, why.predictions
+    parts += (getattr(fitted, "tag_", None),)
     return [p.astype(str) if p.dtype == object else p for p in parts if p is not None]
