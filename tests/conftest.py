@@ -1,3 +1,9 @@
+"""Shared fixtures. Being here, this file also puts the helpers beside it on `sys.path`.
+
+The folders have no `__init__.py`: with one, `distributed` would hide Dask's package of that name.
+So no two test files may share a name.
+"""
+
 from pathlib import Path
 
 import numpy as np

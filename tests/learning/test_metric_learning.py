@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 import knn
+from knn import KNeighborsClassifier
 from knn._learning import _Objective, _Trainer
 
 each_learner = pytest.mark.parametrize("learner", [knn.NCA, knn.LMNN])
@@ -140,3 +141,11 @@ def test_learning_loses_no_more_than_a_point(load_data, table_path, name, learne
         data |= {f"{part}_train": data[part][~tested] for part in "Xy"}
         data |= {f"{part}_test": data[part][tested] for part in "Xy"}
     assert accuracy(data, metric=learner()) >= accuracy(data, scale="standard") - 1
+
+
+@pytest.mark.parametrize("learner", [knn.NCA, knn.LMNN])
+def test_learners_take_few_wide_rows(learner):
+    classes = np.arange(60) % 2
+    rows = np.random.default_rng(0).normal(size=(60, 1000)) + 0.5 * classes[:, None]
+    model = KNeighborsClassifier(metric=learner(n_components=2)).fit(rows[:40], classes[:40])
+    assert model.score(rows[40:], classes[40:]) == 1

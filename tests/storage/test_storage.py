@@ -15,7 +15,7 @@ from specimens import SPECIMENS, TABLE, Q, X, Y, answers
 
 import knn
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.fixture

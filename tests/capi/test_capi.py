@@ -13,7 +13,7 @@ from reference import assert_same
 
 import knn
 
-CLIENT = Path(__file__).parent / "capi" / "client.c"
+CLIENT = Path(__file__).parent / "client.c"
 FIRST_HEADER = CLIENT.parent / "v1" / "knn.h"
 HEADER = Path(knn.get_include(), "knn.h")
 PYTHON = ["-isystem", sysconfig.get_path("include")]

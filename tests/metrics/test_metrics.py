@@ -269,3 +269,12 @@ def test_an_empty_row_is_the_least_similar(metric):
     for kind in list(kinds)[: 3 if metric == "gower" else 2]:
         found = knn.pairwise_similarities(X, Y, metric, kind, missing="allow")
         assert_same([found], [kinds[kind]])
+
+
+def test_mahalanobis_of_few_wide_rows_takes_the_pseudo_inverse():
+    rows, queries = np.random.default_rng(0).normal(size=(2, 10, 30)) * np.arange(1, 31)
+    expected = cdist(queries, rows, "mahalanobis", VI=np.linalg.pinv(np.cov(rows.T), 1e-10))
+    assert_allclose(knn.pairwise_distances(queries, rows, "mahalanobis"), expected, rtol=1e-8)
+    # Whitened, n independent rows are the corners of a regular simplex.
+    wide = np.random.default_rng(0).random((9, 100_000))
+    assert_allclose(knn.pairwise_distances(wide, metric="mahalanobis", condensed=True), 4)

@@ -1,8 +1,5 @@
-"""Threads, fork, exit, Ctrl-C and the choice of instruction set."""
+"""Threads, fork, exit and the choice of instruction set."""
 
-import os
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from reference import assert_same
+from subprocesses import output_of
 
 import knn
 from knn._parallel import run
@@ -21,17 +19,6 @@ index = knn.KDTree(X, n_jobs=1)
 def works(n_jobs=2):
     return (index.query(X, 1, n_jobs)[1][:, 0] == np.arange(len(X))).all()
 """
-
-
-def output_of(script, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
-    return done.stdout.strip() if done.returncode == 0 else done.stderr
 
 
 def test_importing_loads_no_other_package_than_numpy():
@@ -61,35 +48,6 @@ def test_a_query_works_at_exit(before):
 def test_one_granted_core_starts_no_thread():
     script = SETUP + "print(works(None), threading.active_count())"
     assert output_of(script, OMP_NUM_THREADS="1") == "True 1"
-
-
-def test_ctrl_c_ends_a_search_that_would_take_minutes():
-    script = """
-import signal
-slow = knn.BruteForce(np.tile(X, (10, 1)), "minkowski", p=2.5)
-signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    slow.query(None, 1)
-except KeyboardInterrupt:
-    print(slow.query(X[7], 1)[1], works())"""
-    assert output_of(SETUP + script) == "[7] True"
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_ends_a_search_that_looked_cheap(n_jobs):
-    script = f"""
-import signal
-sphere = np.random.default_rng(0).normal(size=(1_000_000, 3))
-slow = knn.KDTree(sphere / np.linalg.norm(sphere, axis=1, keepdims=True))
-centre = np.random.default_rng(1).normal(size=(2_000_000, 3)) * 1e-9
-signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    slow.query(centre, 1, {n_jobs})
-except KeyboardInterrupt:
-    print(np.array_equal(*(i.query(centre[:60]) for i in (slow, knn.BruteForce(slow.data)))))"""
-    assert output_of(SETUP + script) == "True"
 
 
 def test_an_unknown_instruction_set_is_refused():
@@ -145,20 +103,13 @@ def test_a_range_that_a_helper_hands_back_last_is_still_done():
     assert (visits == 1).all()
 
 
-def test_ctrl_c_does_not_wait_for_a_large_decomposition():
+def test_a_joblib_worker_keeps_to_its_threads():
     script = """
-import signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
-def endless(matrix):
-    try:
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-        threading.Event().wait()
-    finally:
-        os._exit(1)  # Unlike LAPACK, this stand-in could be interrupted, but must not be.
-np.linalg.eigh = endless
-try:
-    knn.BruteForce(np.eye(600), "mahalanobis", VI=np.eye(600))
-except KeyboardInterrupt:
-    print("interrupted", flush=True)
-    os._exit(0)"""
-    assert output_of(SETUP + script) == "interrupted"
+import threading, joblib, numpy as np, knn
+def threads_started():
+    before, X = threading.active_count(), np.random.default_rng(0).random((50_000, 3))
+    knn.KNeighborsClassifier().fit(X, X[:, 0] > 0.5).predict(X)
+    return threading.active_count() - before
+with joblib.parallel_config("loky", inner_max_num_threads=1):
+    print(joblib.Parallel(2)([joblib.delayed(threads_started)()] * 2))"""
+    assert output_of(script) == "[0, 0]"

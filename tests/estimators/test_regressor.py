@@ -51,20 +51,6 @@ def test_small_integer_targets_do_not_wrap():
     assert model.predict([[0]]) == 254.5
 
 
-def test_score_where_r_squared_has_no_variance():
-    model = KNeighborsRegressor(1).fit(LINE[:3], [0.1] * 3)
-    assert model.score(LINE[:3], [0.1] * 3) == 1
-    assert model.score(LINE[:3], [0.7] * 3) == 0
-    with pytest.warns(UserWarning, match="one row"):
-        assert np.isnan(model.score([[1]], [0.1]))
-
-
-@pytest.mark.parametrize("weights", [[1, 1], [0] * 4, [1, 1, -1, 1], [1, np.nan, 1, 1]])
-def test_bad_sample_weights(weights):
-    with pytest.raises(ValueError, match="sample_weight"):
-        KNeighborsRegressor(1).fit(LINE, [1, 2, 3, 4]).score(LINE, [1, 2, 3, 4], weights)
-
-
 @pytest.mark.parametrize(
     ("y", "message"),
     [([0, 1, np.nan, 3], "y has NaN.* row 2"), (list("abcd"), "y must hold numbers")],

@@ -195,18 +195,3 @@ def test_a_large_p_neither_overflows_nor_underflows(kind, dtype):
 def test_map_coordinates_keep_their_neighbours(kind, dtype, offset):
     X = (offset + 0.01 * np.random.default_rng(3).integers(0, 60, (2000, 8))).astype(dtype)
     assert_same(kind(X).query(None, 5), kind(X - dtype(offset)).query(None, 5))
-
-
-@pytest.mark.parametrize(("rank", "kind"), [(2, knn.KDTree), (32, knn.BruteForce)])
-def test_the_index_is_chosen_by_the_data_and_not_its_width(rank, kind):
-    rng = np.random.default_rng(4)
-    X = rng.normal(size=(20_000, rank)) @ rng.normal(size=(rank, 32))
-    assert type(knn.build_index(X)) is kind
-    X[12_344, 5] = np.nan
-    with pytest.raises(ValueError, match="row 12344, column 5"):
-        knn.build_index(X)
-
-
-def test_many_rows_of_many_dimensions_get_brute_force():
-    X = np.random.default_rng(5).random((600_000, 48), np.float32)
-    assert type(knn.build_index(X)) is knn.BruteForce

@@ -93,3 +93,12 @@ def test_weights_are_the_information_or_equal_if_there_is_none(rng, frame, kind)
     assert_allclose(model.fit(table, y).feature_weights_, information, atol=0.01)
     weighted = kind(feature_weights=model.feature_weights_).fit(table, y)
     assert_array_equal(model.kneighbors(), weighted.kneighbors())
+
+
+@pytest.mark.parametrize("outlier", [999, -9999, 1e9, 1e20, 1e300])
+def test_one_outlier_hides_no_information(outlier):
+    column, noise = np.random.default_rng(0).normal(size=(2, 2000, 1))
+    spoiled = np.vstack([[outlier], column[1:]])
+    for target in (column[:, 0] > 0, (column + 0.3 * noise)[:, 0]):
+        expected = knn.mutual_info(column, target)
+        assert_allclose(knn.mutual_info(spoiled, target), expected, atol=0.05)
