@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import standardised_in_parts
 from sklearn import preprocessing
 
 from knn import MinMaxScaler, StandardScaler
-from knn._scaling import Moments, Scaling
 
 SCALERS = [StandardScaler, MinMaxScaler]
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
@@ -51,8 +51,8 @@ def test_any_finite_column_scales_as_in_exact_arithmetic(values, cut):
     mean, variance = statistics.mean(exact), statistics.pvariance(exact)
     standard = [float((x - mean) ** 2 / variance) ** 0.5 * (1 if x > mean else -1) for x in exact]
     assert_allclose(StandardScaler().fit_transform(X)[:, 0], standard, atol=1e-14)
-    merged = Moments.merge([Moments.measure(part) for part in (X[:cut], X[cut:]) if len(part)])
-    assert_allclose(Scaling.standard(merged).apply(X, X.dtype)[:, 0], standard, atol=1e-14)
+    merged = standardised_in_parts([part for part in (X[:cut], X[cut:]) if len(part)])
+    assert_allclose(merged[:, 0], standard, atol=1e-14)
 
 
 @pytest.mark.parametrize("kind", SCALERS)

@@ -5,11 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import set_chunk_cells
 from sklearn import neighbors
 from sklearn.datasets import load_wine
 from sklearn.model_selection import cross_val_score
 
-from knn import KNeighborsClassifier, _predictor
+from knn import KNeighborsClassifier
 
 RULES = ["nearest", "first", "random"]
 LINE = [[1], [2], [3], [4]]
@@ -170,7 +171,7 @@ def test_chunks_change_nothing(monkeypatch, algorithm, rule):
     X, y, Q = sample()
     model = KNeighborsClassifier(4, algorithm=algorithm, leaf_size=16, tie_break=rule).fit(X, y)
     whole = [model.predict_proba(Q), model.predict_proba(None)]
-    monkeypatch.setattr(_predictor, "_CHUNK_CELLS", 60)
+    set_chunk_cells(monkeypatch, 60)
     assert_array_equal(model.predict_proba(Q), whole[0])
     assert_array_equal(model.predict_proba(None), whole[1])
     Q[47, 2] = np.inf
@@ -179,7 +180,7 @@ def test_chunks_change_nothing(monkeypatch, algorithm, rule):
 
 
 def test_a_weight_error_names_the_row_in_any_chunk(monkeypatch):
-    monkeypatch.setattr(_predictor, "_CHUNK_CELLS", 20)
+    set_chunk_cells(monkeypatch, 20)
     X = np.arange(300.0)[::-1, None]
     X[123] = 1000
     model = KNeighborsClassifier(2, weights=lambda d: d < 50, algorithm="kd_tree", leaf_size=16)
@@ -191,7 +192,7 @@ def test_a_weight_error_names_the_row_in_any_chunk(monkeypatch):
 
 @pytest.mark.parametrize("k", [1, "all"])
 def test_predict_holds_no_matrix_of_queries_by_rows_or_classes(monkeypatch, k):
-    monkeypatch.setattr(_predictor, "_CHUNK_CELLS", 10_000)
+    set_chunk_cells(monkeypatch, 10_000)
     X = np.arange(1000.0)[:, None]
     model = KNeighborsClassifier(k, weights="distance", n_jobs=2).fit(X, np.arange(1000))
     tracemalloc.start()

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import set_chunk_cells
 from sklearn import neighbors
 
-from knn import KNeighborsRegressor, _predictor
+from knn import KNeighborsRegressor
 
 LINE = [[1], [2], [3], [4]]
 
@@ -28,7 +29,7 @@ def test_the_bits_do_not_depend_on_the_batch(monkeypatch):
     model = KNeighborsRegressor("all", weights="distance").fit(X, rng.normal(size=50))
     whole = model.predict(Q)
     assert_array_equal([model.predict([query])[0] for query in Q], whole)
-    monkeypatch.setattr(_predictor, "_CHUNK_CELLS", 1)
+    set_chunk_cells(monkeypatch, 1)
     assert_array_equal(model.predict(Q), whole)
     assert model.predict(Q[:0]).shape == (0,)
 

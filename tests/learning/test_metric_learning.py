@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import objective_of
 from scipy.optimize import approx_fprime
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 import knn
 from knn import KNeighborsClassifier
-from knn._learning import _Objective, _Trainer
 
 each_learner = pytest.mark.parametrize("learner", [knn.NCA, knn.LMNN])
 
@@ -27,10 +27,7 @@ def accuracy(data, **params):
 @each_learner
 @pytest.mark.parametrize("diagonal", [True, False])
 def test_the_gradient_is_the_slope_of_the_loss(learner, diagonal):
-    trainer = _Trainer(X[:300, :3].astype(np.float32), Y[:300], learner()._loss(), 1)
-    objective = _Objective(
-        trainer, trainer._neighbors(trainer.rows), 3 if diagonal else 2, diagonal
-    )
+    objective = objective_of(learner(), X[:300, :3], Y[:300], 3 if diagonal else 2, diagonal)
     point = np.array([1.0, 2, 0.5, -1, 0.3, 0.7])[: 3 if diagonal else 6]
     slope = (approx_fprime(point, lambda p: objective(p)[0], step) for step in (1e-3, -1e-3))
     assert_allclose(objective(point)[1], sum(slope) / 2, rtol=0.02, atol=2e-3)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from probes import leaves_of
 from scipy.spatial.distance import cdist
 
 import knn
@@ -89,7 +90,7 @@ def test_users_text_stays_text(ax):
 def test_cuts_separate_the_trees_leaves(ax, n):
     tree = knn.KDTree(X[:n, :2], leaf_size=16)
     knn.plot.kd_tree(tree, ax=ax)
-    rows, leaf = tree._layout()[0], np.arange(n) // tree._core.leaf_size
+    rows, leaf = leaves_of(tree)
     parted = np.zeros((n, n), bool)
     for start, end in (cut for level in ax.collections[:-1] for cut in level.get_segments()):
         column = int(start[0] != end[0])

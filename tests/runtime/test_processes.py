@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from probes import SUPPORTED_SETS, run_in_ranges
 from reference import assert_same
 from subprocesses import output_of
 
 import knn
-from knn._parallel import run
 
 SETUP = """
 import os, sys, threading, numpy as np, knn
@@ -54,7 +54,7 @@ def test_an_unknown_instruction_set_is_refused():
     assert "KNN_SIMD is 'mmx'" in output_of("import knn", KNN_SIMD="mmx")
 
 
-@pytest.mark.skipif("avx512" not in knn._dispatch.SUPPORTED, reason="needs AVX2 and AVX-512")
+@pytest.mark.skipif("avx512" not in SUPPORTED_SETS, reason="needs AVX2 and AVX-512")
 def test_instruction_sets_with_fma_give_the_same_bits():
     script = """
 import hashlib, numpy as np, knn
@@ -83,7 +83,9 @@ def test_eight_threads_share_one_index(kind):
 @pytest.mark.parametrize("n_jobs", [1, 2, 64])
 def test_the_pool_covers_each_item_once(n_jobs):
     visits = np.zeros(10_007, int)
-    run(lambda start, stop: np.add.at(visits, slice(start, stop), 1), len(visits), 1e5, n_jobs)
+    run_in_ranges(
+        lambda start, stop: np.add.at(visits, slice(start, stop), 1), len(visits), 1e5, n_jobs
+    )
     assert (visits == 1).all()
 
 
@@ -99,7 +101,7 @@ def test_a_range_that_a_helper_hands_back_last_is_still_done():
             return True
         visits[start:stop] += 1
 
-    run(task, len(visits), 1e6, 2)
+    run_in_ranges(task, len(visits), 1e6, 2)
     assert (visits == 1).all()
 
 

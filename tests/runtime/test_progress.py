@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+from probes import set_progress_delay
 
 import knn
 
@@ -15,7 +16,7 @@ class Terminal(io.StringIO):
 
 def shown(monkeypatch, stream, delay):
     monkeypatch.setattr("sys.stderr", stream)
-    monkeypatch.setattr("knn._progress.DELAY", delay)
+    set_progress_delay(monkeypatch, delay)
     monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
     knn.LMNN().fit(X, X[:, 0] > 0.5)
     return stream.getvalue()

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from probes import effort
 
 import knn
 
@@ -27,5 +28,5 @@ def test_a_million_copies_take_no_more_effort_than_distinct_points(points):
     distinct = np.random.default_rng(0).random((1_000_000, 3))
     copies, queries = np.tile(distinct[:points], (len(distinct) // points, 1)), distinct[:1000]
     index = knn.build_index(copies)
-    assert index._effort(queries, 5) <= 2 * knn.KDTree(distinct)._effort(queries, 5)
+    assert effort(index, queries, 5) <= 2 * effort(knn.KDTree(distinct), queries, 5)
     assert_array_equal(index.query(copies[0], 5)[1], np.arange(5) * points)

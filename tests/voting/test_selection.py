@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import set_chunk_cells
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
@@ -69,7 +70,7 @@ def test_copies_within_a_group_do_not_vote(algorithm, k):
 
 def test_chunks_change_no_score(monkeypatch):
     expected = knn.select_k(knn.KNeighborsClassifier(), X, CLASSES).scores
-    monkeypatch.setattr("knn._predictor._CHUNK_CELLS", 200)
+    set_chunk_cells(monkeypatch, 200)
     assert_array_equal(knn.select_k(knn.KNeighborsClassifier(), X, CLASSES).scores, expected)
 
 
