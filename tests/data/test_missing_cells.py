@@ -41,14 +41,18 @@ def reference(Q, X, metric, w, p=1):
     for name in X:
         known = [x for x in X[name] if not pd.isna(x)]
 
-        def term(a, b, name=name, known=known):
+        spread = (
+            None if name in ("town", "grade") else (np.ptp if metric == "gower" else np.std)(known)
+        )
+
+        def term(a, b, name=name, spread=spread):
             if name == "town" or metric == "hamming":
                 return float(a != b)
             if name == "grade":
                 return (abs(LEVELS.index(a) - LEVELS.index(b)) / 3) ** power
             if metric == "gower":
-                return min(abs(a - b) / np.ptp(known), 1)
-            return (abs(a - b) / np.std(known)) ** power
+                return min(abs(a - b) / spread, 1)
+            return (abs(a - b) / spread) ** power
 
         average = {
             a: np.mean([term(a, b) for b in known]) for a in known + list(Q[name]) if not pd.isna(a)
@@ -109,18 +113,25 @@ def test_gower_is_1_with_no_column_in_common(frame):
 
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, np.inf])
 @pytest.mark.parametrize("gaps", [(), ("x", "town")])
-def test_tree_and_brute_force_agree(p, gaps):
-    X, Q = pd.DataFrame(table(3, 600, gaps)), pd.DataFrame(table(4, 50))
-    Q.loc[:9, "town"] = "unseen"
-    tree, brute = (
-        knn.NearestNeighbors(9, p=p, algorithm=algorithm, leaf_size=8, columns=COLUMNS).fit(X)
-        for algorithm in ("kd_tree", "brute")
-    )
-    for queries in (Q, None):
-        assert_array_equal(tree.kneighbors(queries), brute.kneighbors(queries))
-        assert (
-            tree.radius_neighbors_graph(queries) != brute.radius_neighbors_graph(queries)
-        ).nnz == 0
+@pytest.mark.parametrize("own_rows", [False, True])
+def test_every_algorithm_finds_the_neighbours_of_the_definition(p, gaps, own_rows):
+    """Missing cells are scanned under either algorithm, so neither can judge the other."""
+    X, Q = table(3, 90, gaps), table(4, 30, gaps)
+    Q["town"][:10] = ["unseen"] * 10
+    exact = reference(X if own_rows else Q, X, "minkowski", np.ones(4), p)
+    if own_rows:
+        np.fill_diagonal(exact, np.inf)
+    radius = np.quantile(exact, 0.2) * (1 + 1e-9)  # Rounding decides no row.
+    queries, answers = None if own_rows else pd.DataFrame(Q), []
+    for algorithm in ("kd_tree", "brute"):
+        model = knn.NearestNeighbors(9, p=p, algorithm=algorithm, leaf_size=4, columns=COLUMNS)
+        found, rows = model.fit(pd.DataFrame(X)).kneighbors(queries)
+        assert_allclose(found, np.sort(exact)[:, :9], rtol=1e-12)
+        assert_allclose(found, np.take_along_axis(exact, rows, axis=1), rtol=1e-12)
+        assert (np.diff(np.sort(rows)) > 0).all()
+        assert_array_equal(model.radius_neighbors_graph(queries, radius).toarray(), exact <= radius)
+        answers.append((found, rows))
+    assert_array_equal(*answers)
 
 
 @pytest.mark.parametrize(("metric", "params"), METRICS)
@@ -209,3 +220,29 @@ def test_check_estimator_with_gaps_allowed(kind):
     results = check_estimator(kind(missing="allow"), on_skip=None, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
     assert sum(result["status"] == "passed" for result in results) > 30
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, 20])
+@pytest.mark.parametrize(("unit", "offset"), [(2.0**600, 0), (2.0**-600, 0), (1, 2.0**50)])
+def test_a_missing_cell_costs_the_same_at_any_magnitude_and_offset(p, unit, offset):
+    X = np.random.default_rng(0).integers(0, 9, (21, 2)).astype(float)
+    X[::5, 0] = np.nan
+    plain, moved = (
+        knn.pairwise_distances(rows, metric="minkowski", p=p, missing="allow")
+        for rows in (X, X * unit + offset)
+    )
+    assert_allclose(moved / unit, plain, rtol=1e-12)
+
+
+def test_a_fault_keeps_its_row_number_among_queries_with_missing_cells():
+    model = knn.NearestNeighbors(1, missing="allow").fit([[0, 0], [1, 1]])
+    with pytest.raises(ValueError, match="row 2"):
+        model.kneighbors([[0, np.nan], [np.nan, 0], [1.7e308, -1.7e308]])
+
+
+def test_an_empty_row_is_counted_in_the_row_number_of_an_error():
+    X = pd.DataFrame({"a": [1, None, 2, 0], "b": [1, None, 3, 0]})
+    with pytest.raises(ValueError, match="only zeros in row 3"):
+        knn.NearestNeighbors(1, metric="cosine").fit(X)
+    with pytest.raises(ValueError, match="no known cell in row 1"):
+        knn.NearestNeighbors(1).fit(X).kneighbors()

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import knn
 
@@ -36,6 +37,9 @@ def test_pandas_and_polars_predict_alike_and_well(table_path, name, target, leas
     accuracy = np.mean(predicted == table[target][~in_training])
     print(f"{name}: {accuracy:.2%}")
     assert accuracy >= least
+    # A constant guess gets 70% of german_credit right, but its mean recall is 1 / classes.
+    recall = balanced_accuracy_score(table[target][~in_training], predicted)
+    assert recall >= 1 / table[target].nunique() + 0.06
     other = pl.read_csv(table_path(name), null_values="NA")
     assert_array_equal(predictions(other, target, in_training), predicted)
 
@@ -55,3 +59,10 @@ def test_an_untidy_table_gives_the_clean_result(table_path):
     clean = knn.KNeighborsClassifier().fit(X, y)
     assert_array_equal(model.kneighbors(X)[0], clean.kneighbors(X)[0])
     assert_array_equal(model.predict(X), clean.predict(X))
+
+
+def test_german_credit_is_ranked_better_than_by_any_guess(table_path):
+    X = pd.read_csv(table_path("german_credit"))
+    y = X.pop("class")
+    left_out = knn.KNeighborsClassifier().fit(X, y).predict_proba(None)
+    assert roc_auc_score(y, left_out[:, 1]) > 0.65  # A guess scores 0.5, give or take 0.02.

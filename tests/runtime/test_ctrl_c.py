@@ -3,47 +3,67 @@
 import pytest
 from subprocesses import output_of
 
-SETUP = """
-import os, sys, threading, numpy as np, knn
-X = np.random.default_rng(0).random((50_000, 3))
-index = knn.KDTree(X, n_jobs=1)
-def works(n_jobs=2):
-    return (index.query(X, 1, n_jobs)[1][:, 0] == np.arange(len(X))).all()
-"""
+# Processor seconds, which a busy machine does not stretch as it does the clock. Every call below
+# needs a minute or more to finish, and under a second if Ctrl-C is heeded.
+MOST_SECONDS = 3
 
-
-def test_ctrl_c_ends_a_search_that_would_take_minutes():
-    script = """
-import signal
-slow = knn.BruteForce(np.tile(X, (10, 1)), "minkowski", p=2.5)
+INTERRUPT = """
+import os, signal, threading, time, numpy as np, knn
+rng = np.random.default_rng(0)
+{setup}
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+began = time.process_time()
 try:
-    slow.query(None, 1)
+    {call}
 except KeyboardInterrupt:
-    print(slow.query(X[7], 1)[1], works())"""
-    assert output_of(SETUP + script) == "[7] True"
+    print(time.process_time() - began, {check})"""
+
+
+def assert_interrupted(setup, call, check):
+    """Ctrl-C ends `call` soon, and `check` is true afterwards."""
+    script = INTERRUPT.format(setup=setup, call=call, check=check)
+    output = output_of(script, OPENBLAS_NUM_THREADS="1")  # Its idle threads spin.
+    seconds, _, verdict = output.partition(" ")
+    assert verdict == "True", output
+    assert float(seconds) < MOST_SECONDS
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_ends_a_search_that_would_take_minutes(n_jobs):
+    setup = """
+X = rng.random((500_000, 3))
+slow = knn.BruteForce(X, "minkowski", p=2.5)"""
+    check = "slow.query(X[:100], 1, 2)[1].ravel().tolist() == list(range(100))"
+    assert_interrupted(setup, f"slow.query(None, 1, {n_jobs})", check)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_ends_a_search_that_looked_cheap(n_jobs):
-    script = f"""
-import signal
-sphere = np.random.default_rng(0).normal(size=(1_000_000, 3))
+    setup = """
+sphere = rng.normal(size=(1_000_000, 3))
 slow = knn.KDTree(sphere / np.linalg.norm(sphere, axis=1, keepdims=True))
-centre = np.random.default_rng(1).normal(size=(2_000_000, 3)) * 1e-9
-signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    slow.query(centre, 1, {n_jobs})
-except KeyboardInterrupt:
-    print(np.array_equal(*(i.query(centre[:60]) for i in (slow, knn.BruteForce(slow.data)))))"""
-    assert output_of(SETUP + script) == "True"
+centre = rng.normal(size=(2_000_000, 3)) * 1e-9"""
+    check = "np.array_equal(*(i.query(centre[:60]) for i in (slow, knn.BruteForce(slow.data))))"
+    assert_interrupted(setup, f"slow.query(centre, 1, {n_jobs})", check)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "knn.pairwise_distances(X, metric='minkowski', p=2.5, condensed=True, n_jobs=2)",
+        "knn.KNeighborsClassifier('auto', p=2.5, n_jobs=2).fit(X, X[:, 0] > 0.5)",
+    ],
+    ids=["matrix", "fit"],
+)
+def test_ctrl_c_ends_long_work(call):
+    check = "knn.pairwise_distances([[0], [3]], condensed=True).tolist() == [3]"
+    assert_interrupted("X = rng.random((10_000, 1000))", call, check)
 
 
 def test_ctrl_c_does_not_wait_for_a_large_decomposition():
     script = """
-import signal
+import os, signal, threading, numpy as np, knn
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def endless(matrix):
     try:
@@ -57,25 +77,4 @@ try:
 except KeyboardInterrupt:
     print("interrupted", flush=True)
     os._exit(0)"""
-    assert output_of(SETUP + script) == "interrupted"
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        "knn.pairwise_distances(X[:3000], metric='minkowski', p=2.5)",
-        "knn.KNeighborsClassifier('auto', p=2.5).fit(X, X[:, 0] > 0.5)",
-    ],
-    ids=["matrix", "fit"],
-)
-def test_ctrl_c_ends_long_work(call):
-    script = f"""
-import os, signal, threading, numpy as np, knn
-X = np.random.default_rng(0).random((10_000, 1000))
-signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    {call}
-except KeyboardInterrupt:
-    print(knn.pairwise_distances([[0], [3]], condensed=True))"""
-    assert output_of(script) == "[3.]"
+    assert output_of(script) == "interrupted"
