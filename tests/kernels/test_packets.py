@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from probes import INSTRUCTION_SET, paths_taken
 from reference import METRICS, assert_same, distances, nearest
 
 import knn
@@ -15,6 +16,13 @@ def lattice(n, d, dtype, seed=0):
     return np.random.default_rng(seed).integers(0, 25, (n, d)).astype(dtype)
 
 
+def suits_packets(index, k):
+    """For dense queries on a few narrow rows. In a tree, k = 1 gains only with 16 lanes."""
+    if isinstance(index, knn.BruteForce):
+        return k <= 16
+    return 1 < k <= 12 or (k == 1 and INSTRUCTION_SET == "avx512" and index.dtype == np.float32)
+
+
 @both_precisions
 @both_indexes
 @pytest.mark.parametrize(("metric", "params"), [*METRICS[:4], ("euclidean", {"w": [4, 0, 1]})])
@@ -22,9 +30,11 @@ def test_dense_queries_keep_the_order_of_ties(metric, params, kind, dtype):
     X, Q = lattice(333, 3, dtype), lattice(1000, 3, dtype, seed=1) / 2
     index, exact = kind(X, metric, **params), distances(Q, X, metric, **params)
     own = distances(X, X, metric, **params) + np.diag(np.full(len(X), np.inf))
-    for k in (1, 2, 7, 12, 16):
+    for k in (1, 2, 7, 12, 16, 17):
         np.testing.assert_array_equal(index.query(Q, k)[1], nearest(exact, k)[1])
         np.testing.assert_array_equal(index.query(None, k)[1], nearest(own, k)[1])
+        for queries in (Q, None):
+            assert ("packet" in paths_taken(index, queries, k)) == suits_packets(index, k)
 
 
 @both_precisions
@@ -36,7 +46,9 @@ def test_dense_queries_include_the_boundary_of_max_distance(radius, metric, kind
     for k in (1, 4):
         found, rows = nearest(distances(Q, X, metric).astype(dtype), k)
         expected = np.where(found <= radius, found, np.inf), np.where(found <= radius, rows, len(X))
-        assert_same(kind(X, metric).query(Q, k, max_distance=radius), expected)
+        index = kind(X, metric)
+        assert_same(index.query(Q, k, max_distance=radius), expected)
+        assert ("packet" in paths_taken(index, Q, k)) == suits_packets(index, k)
 
 
 @both_precisions
@@ -45,11 +57,13 @@ def test_queries_that_share_a_leaf_but_no_neighbours_are_still_right(dtype):
     ring = np.column_stack([np.cos(angles), np.sin(angles)]).astype(dtype)
     Q = ring[:1500] / 1000
     assert_same(knn.KDTree(ring).query(Q, 3), knn.BruteForce(ring).query(Q, 3))
+    assert "walk" in paths_taken(knn.KDTree(ring), Q, 3)  # Their packets gave up.
 
 
 @both_indexes
 def test_a_fault_among_dense_queries_is_named_by_its_row(kind):
     X, Q = lattice(100, 2, float), lattice(1000, 2, float)
+    assert "packet" in paths_taken(kind(X), Q, 3)
     Q[777, 1] = np.nan
     with pytest.raises(ValueError, match="Q has NaN at row 777, column 1"):
         kind(X).query(Q, 3)

@@ -1,12 +1,20 @@
 """Attempts to make the 8-bit screen lose a neighbour. The tree, which has none, is the judge."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import assert_same
+from numpy.testing import assert_array_equal
+from probes import INSTRUCTION_SET, paths_taken
+from reference import assert_same, distances, nearest
 
 import knn
+
+HAS_SCREEN = INSTRUCTION_SET != "baseline"  # It needs products of bytes.
+SCREEN = "screen" if HAS_SCREEN else "scan"
+TOP_CODE = 255 if INSTRUCTION_SET == "avx512" else 180
 
 
 def outlier(rng, X, Q):
@@ -42,10 +50,9 @@ def tight_clusters(rng, X, Q):
 
 
 def between_codes(rng, X, Q):
-    """Values at the rounding boundaries of the 256-step or 181-step grid: the worst residuals."""
-    top = rng.choice([255, 180])
-    X, Q = (np.rint(rows) + 90.5 + 1e-3 * np.sign(rng.normal(size=rows.shape)) for rows in (X, Q))
-    X[: len(X) // 3, 0] = rng.choice([0, top], len(X) // 3)
+    """Values at the rounding boundaries of the grid: the worst residuals."""
+    X, Q = (np.rint(12 * rows) + 90.5 + rng.choice([-1e-3, 1e-3], rows.shape) for rows in (X, Q))
+    X[: len(X) // 3] = rng.choice([0, TOP_CODE], (len(X) // 3, X.shape[1]))  # Each column spans it.
     return X, Q
 
 
@@ -72,27 +79,56 @@ def offset(rng, X, Q):
         offset,
     ],
 )
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
-@given(
-    seed=st.integers(0, 2**32),
-    n=st.sampled_from([400, 800, 3001, 20_000]),
-    d=st.sampled_from([6, 9, 16, 50]),
-    k=st.sampled_from([1, 4, 30]),
-    dtype=st.sampled_from([np.float32, np.float64]),
-    weighted=st.booleans(),
-    metric=st.sampled_from(["euclidean", "manhattan"]),
-)
-def test_the_screen_loses_no_neighbour(distort, seed, n, d, k, dtype, weighted, metric):
-    rng = np.random.default_rng(seed)
-    X, Q = distort(rng, rng.normal(size=(n, d)), rng.normal(size=(40, d)))
-    X = X.astype(dtype)
-    params = {"w": rng.choice([0, 0.01, 1, 7], d) + np.eye(d)[0]} if weighted else {}
-    screened, judge = knn.BruteForce(X, metric, **params), knn.KDTree(X, metric, **params)
-    expected = judge.query(Q, k)
-    assert_same(screened.query(Q, k), expected)
-    radii = expected[0][:, -1]
-    assert_same(screened.query(Q, k, max_distance=radii), expected)
-    assert_same(screened.query_radius(Q, radii), judge.query_radius(Q, radii))
+def test_the_screen_loses_no_neighbour(distort):
+    paths = Counter()
+
+    @settings(max_examples=25, deadline=None, derandomize=True, database=None)
+    @given(
+        seed=st.integers(0, 2**32),
+        n=st.sampled_from([3001, 400, 800, 20_000]),
+        d=st.sampled_from([6, 9, 16, 50]),
+        k=st.sampled_from([1, 4, 30]),
+        dtype=st.sampled_from([np.float32, np.float64]),
+        weighted=st.booleans(),
+        metric=st.sampled_from(["euclidean", "manhattan"]),
+    )
+    def compare(seed, n, d, k, dtype, weighted, metric):
+        rng = np.random.default_rng(seed)
+        X, Q = distort(rng, rng.normal(size=(n, d)), rng.normal(size=(40, d)))
+        X = X.astype(dtype)
+        params = {"w": rng.choice([0, 0.01, 1, 7], d) + np.eye(d)[0]} if weighted else {}
+        screened, judge = knn.BruteForce(X, metric, **params), knn.KDTree(X, metric, **params)
+        expected = judge.query(Q, k)
+        assert_same(screened.query(Q, k), expected)
+        radii = expected[0][:, -1]
+        assert_same(screened.query(Q, k, max_distance=radii), expected)
+        assert_same(screened.query_radius(Q, radii), judge.query_radius(Q, radii))
+        paths.update(paths_taken(screened, Q, k))
+
+    compare()
+    # Equal rows leave the screen nothing to rule out.
+    assert paths["screen" if HAS_SCREEN and distort is not all_equal else "scan"] > 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_ordinary_rows_are_all_screened(metric, dtype):
+    X, Q = np.split(np.random.default_rng(0).normal(size=(5040, 16)).astype(dtype), [5000])
+    index = knn.BruteForce(X, metric)
+    assert paths_taken(index, Q, 5) == {SCREEN}
+    assert_array_equal(index.query(Q, 5)[1], nearest(distances(Q, X, metric), 5)[1])
+
+
+@pytest.mark.parametrize("d", [6, 16, 50])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_the_nearest_row_survives_the_worst_rounding_in_every_column(metric, d):
+    """Rounding adds nearly a step a column to the distance of row 0, and none to that of row 1."""
+    X = np.random.default_rng(0).choice([0.0, TOP_CODE], (3000, d))  # A step is then 1.
+    query = np.full(d, 90.49)
+    X[0], X[1] = query + 5.02, query - 5.03
+    index = knn.BruteForce(X, metric)
+    assert paths_taken(index, query, 1) == {SCREEN}
+    assert index.query(query, 1)[1].tolist() == [0]
 
 
 @pytest.mark.parametrize("d", [4096, 8192, 8193])
@@ -100,7 +136,11 @@ def test_the_largest_codes_in_the_widest_rows_do_not_overflow(d):
     rng = np.random.default_rng(d)
     X = (rng.random((800, d), np.float32) < rng.random((800, 1))).astype(np.float32)
     Q = np.vstack([np.zeros(d), np.ones(d), X[:5]])
-    assert_same(knn.BruteForce(X).query(Q, 3), knn.KDTree(X).query(Q, 3))
+    index = knn.BruteForce(X)
+    assert_same(index.query(Q, 3), knn.KDTree(X).query(Q, 3))
+    # One at a time, as many would fill a packet. Wider rows than 8192 have no codes.
+    for query in Q[:2]:
+        assert paths_taken(index, query, 3) == {SCREEN if d <= 8192 else "scan"}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -113,3 +153,4 @@ def test_rough_keys_lose_no_neighbour_to_the_order_of_a_sum(metric, dtype):
     for k in (1, 10, 60):
         found = (kind(X, metric).query(np.zeros(150), k) for kind in (knn.BruteForce, knn.KDTree))
         assert_same(*found)
+        assert paths_taken(knn.BruteForce(X, metric), np.zeros(150), k) == {SCREEN}

@@ -1,7 +1,10 @@
 """Each quicker way to an answer, against the general way and under any KNN_SIMD."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from probes import takes_shortcut
 from reference import assert_same
 
 import knn
@@ -62,6 +65,14 @@ def test_small_arrays_answer_as_lists_do(kind, dtype):
             ours, general = index.count_radius(some, r), index.count_radius(some.tolist(), r)
             assert type(ours) is type(general)
             assert_same([ours], [general])
+            for call in (
+                partial(index.query, k=4),
+                partial(index.query, k=4, max_distance=r),
+                partial(index.query_radius, r=r),
+                partial(index.count_radius, r=r),
+            ):
+                assert takes_shortcut(call, some)
+                assert not takes_shortcut(call, some.tolist())
     for r in (-1, np.nan):
         with pytest.raises(ValueError, match="r must not be negative or NaN"):
             index.query_radius(Q, r)
@@ -76,6 +87,11 @@ def test_small_matrices_have_the_bits_of_large_ones(metric, dtype):
     assert_same([knn.pairwise_distances(X[:9], metric=metric)], [large[:9, :9]])
     assert_same([knn.pairwise_similarities(X[:9], metric=metric)], [1 / (1 + large[:9, :9])])
     assert knn.paired_distances(X[1], X[2], metric) == large[1, 2]
+    assert not takes_shortcut(knn.pairwise_distances, X, X, metric)
+    assert takes_shortcut(knn.pairwise_distances, X[:3], X[:40], metric)
+    assert takes_shortcut(knn.pairwise_distances, X[:9], metric=metric)
+    assert takes_shortcut(knn.pairwise_similarities, X[:9], metric=metric)
+    assert takes_shortcut(knn.paired_distances, X[1], X[2], metric)
 
 
 @pytest.mark.parametrize("leaf_size", [2, None])
