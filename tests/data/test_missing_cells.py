@@ -225,7 +225,7 @@ def test_check_estimator_with_gaps_allowed(kind):
 @pytest.mark.parametrize("p", [1, 2, 3, 20])
 @pytest.mark.parametrize(("unit", "offset"), [(2.0**600, 0), (2.0**-600, 0), (1, 2.0**50)])
 def test_a_missing_cell_costs_the_same_at_any_magnitude_and_offset(p, unit, offset):
-    X = np.random.default_rng(0).integers(0, 9, (21, 2)).astype(float)
+    X = np.random.default_rng(0).integers(0, 9, (24, 2)).astype(float)
     X[::5, 0] = np.nan
     plain, moved = (
         knn.pairwise_distances(rows, metric="minkowski", p=p, missing="allow")

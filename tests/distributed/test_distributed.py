@@ -27,7 +27,8 @@ UNEVEN = ((2, 0, 1500, 3, 95, 100, 100, 100, 100, 0, 500, 500), (4, 2))
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Without an address, Dask serves on port 8787, which another cluster may hold.
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as c,
@@ -150,3 +151,21 @@ def test_a_worker_killed_during_a_query_changes_no_answer(client, tmp_path):
     assert_same(da.compute(*index.query(queries, 9)), knn.KDTree(X).query(X, 9))
     client.wait_for_workers(2)
     assert len(before - set(client.run(os.getpid).values())) == 1
+
+
+def test_sizes_that_do_not_match_are_refused():
+    rows = da.from_array(X[:10], 5)
+    index = knn.distributed.build_index(rows)
+    assert sorted(index.query(Q[0], 10)[1]) == list(range(10))
+    with pytest.raises(ValueError, match="k is 11, but the index has only 10 rows"):
+        index.query(Q, 11)
+    with pytest.raises(ValueError, match=r"y has shape \(9,\), but X has 10 rows"):
+        knn.distributed.KNeighborsClassifier().fit(rows, Y[:9])
+
+
+def test_a_fault_is_named_by_its_row_among_more_queries_than_one_graph_holds():
+    index = knn.distributed.build_index(da.from_array(np.eye(2, 4096), 1))
+    queries = np.zeros((300, 4096))  # 9.4 MiB
+    queries[299, 7] = np.nan
+    with pytest.raises(ValueError, match="Q has NaN at row 299, column 7"):
+        index.query(queries)

@@ -75,3 +75,17 @@ def test_shares_are_of_the_neighbours_own_rows(algorithm):
     assert_allclose(
         why.shares, ((queries[:, None] - rows[why.indices]) / why.distances[..., None]) ** 2
     )
+
+
+def test_neighbours_keep_their_numbers_after_an_empty_row():
+    model = knn.NearestNeighbors(2).fit(pd.DataFrame({"a": [None, 1.0, None, 5.0]}))
+    assert model.explain(pd.DataFrame({"a": [4.0]})).indices.tolist() == [[3, 1]]
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "haversine"])
+def test_shares_do_not_follow_later_changes_to_the_callers_rows(metric):
+    rows = X[:, :2].copy()
+    model = knn.NearestNeighbors(metric=metric).fit(rows)
+    before = model.explain(Q[:, :2]).shares
+    rows[:] = 0
+    assert_allclose(model.explain(Q[:, :2]).shares, before)

@@ -68,3 +68,15 @@ def test_the_model_owns_its_targets():
     model = KNeighborsRegressor(1).fit(LINE, y)
     y[:] = 0
     assert model.predict(LINE).tolist() == [0, 1, 2, 3]
+
+
+def test_all_counts_every_row_and_needs_one():
+    assert KNeighborsRegressor("all").fit(LINE, [1, 2, 3, 4]).n_neighbors_ == 4
+    with pytest.raises(ValueError, match="only 0 other training row"):
+        KNeighborsRegressor("all").fit([[0]], [1]).predict(None)
+
+
+def test_column_weights_given_twice_are_refused():
+    model = KNeighborsRegressor(1, feature_weights=[2], metric_params={"w": [3]})
+    with pytest.raises(ValueError, match="not both"):
+        model.fit(LINE, [1, 2, 3, 4])

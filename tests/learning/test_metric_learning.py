@@ -146,3 +146,43 @@ def test_learners_take_few_wide_rows(learner):
     rows = np.random.default_rng(0).normal(size=(60, 1000)) + 0.5 * classes[:, None]
     model = KNeighborsClassifier(metric=learner(n_components=2)).fit(rows[:40], classes[:40])
     assert model.score(rows[40:], classes[40:]) == 1
+
+
+@each_learner
+def test_the_mapped_training_rows_are_centred(learner):
+    fitted = learner().fit(X[:200] + 5, Y[:200])
+    assert_allclose(fitted.mean_, X[:200].mean(axis=0) + 5)
+    assert_allclose(fitted.transform(X[:200] + 5).mean(axis=0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("default", "same", "other"),
+    [
+        (knn.NCA(), knn.NCA(random_state=0), knn.NCA(random_state=1)),
+        (knn.LMNN(), knn.LMNN(3), knn.LMNN(8)),
+    ],
+)
+def test_the_parameters_reach_the_learning(default, same, other):
+    default, same, other = (m.fit(X[:400], Y[:400]).components_ for m in (default, same, other))
+    assert_array_equal(default, same)
+    assert not np.allclose(default, other)
+
+
+@each_learner
+def test_labels_that_are_noise_seldom_move_the_map(learner):
+    moved = 0
+    for seed in range(12):
+        noise = np.random.default_rng(seed)
+        rows, y = noise.normal(size=(150, 12)), noise.integers(0, 2, 150)
+        moved += not np.allclose(learner().fit(rows, y).components_, np.diag(1 / rows.std(axis=0)))
+    assert moved <= 3
+
+
+def test_wide_rows_learn_more_than_a_scale_for_each_column():
+    """Twenty stronger directions of noise run through the same columns as the classes' own."""
+    noise, y = np.random.default_rng(0), np.arange(400) % 2
+    rows = noise.normal(size=(400, 20)) @ noise.normal(size=(20, 200)) * 10
+    rows += y[:, None] * noise.choice([-8, 8], 200)
+    data = {"X_train": rows[:150], "y_train": y[:150], "X_test": rows[150:], "y_test": y[150:]}
+    assert accuracy(data, scale="standard") < 70
+    assert accuracy(data, metric=knn.LMNN()) > 95

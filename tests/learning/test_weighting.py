@@ -102,3 +102,8 @@ def test_one_outlier_hides_no_information(outlier):
     for target in (column[:, 0] > 0, (column + 0.3 * noise)[:, 0]):
         expected = knn.mutual_info(column, target)
         assert_allclose(knn.mutual_info(spoiled, target), expected, atol=0.05)
+
+
+def test_several_columns_of_y_count_alike():
+    y = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert_allclose(knn.mutual_info([[0], [0], [1], [1]], y, {0: "nominal"}), LN2 / 2)

@@ -110,3 +110,26 @@ def test_auto_predicts_with_the_best_k_of_a_table(kind, frame):
 def test_bad_options_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         knn.select_k(knn.KNeighborsClassifier(), X, CLASSES, **options)
+
+
+def test_the_largest_of_equally_good_ks_wins():
+    rows = [[0], [1], [2], [3], [20], [21], [22], [23]]
+    choice = knn.select_k(knn.KNeighborsClassifier(), rows, list("aaaabbbb"), [1, 3, 5, 7])
+    assert (choice.best_k, choice.scores.tolist()) == (5, [1, 1, 1, 0])
+
+
+def test_the_default_range_ends_at_200():
+    y = np.arange(12_000.0)
+    assert knn.select_k(knn.KNeighborsRegressor(), y[:, None], y).ks[-1] == 200
+
+
+def test_auto_chooses_again_at_each_fit():
+    model, line = knn.KNeighborsRegressor("auto"), np.arange(100.0)[:, None]
+    assert model.fit([[0]], [7]).n_neighbors_ == 1
+    assert model.fit(line, line[:, 0]).n_neighbors_ == 2  # One on each side is exact.
+
+
+def test_k_may_be_all_the_other_rows():
+    y = NUMBERS[:, 0]
+    choice = knn.select_k(knn.KNeighborsRegressor(), X, y, [69])
+    assert_allclose(choice.scores, r2_score(y, (y.sum() - y) / 69))

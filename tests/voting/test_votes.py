@@ -79,6 +79,7 @@ def test_extreme_callable_weights(size):
     [
         (lambda d: 0 * d, "only zeros"),
         (lambda d: np.nan * d, "the value nan at row 0"),
+        (lambda d: np.inf * d, "the value inf at row 0"),
         (lambda d: -d, "the value -1.0"),
         (lambda d: d[:, 0], "shape"),
     ],
@@ -101,3 +102,31 @@ def test_class_weights_of_dates():
     days = np.array(["2024-01-01"] * 3 + ["2024-01-02"], "M8[ns]")
     model = KNeighborsClassifier(4, class_weight={datetime.date(2024, 1, 2): 4}).fit(LINE, days)
     assert model.predict([[0]]) == days[3]
+
+
+@pytest.mark.parametrize(
+    "parts", [(1, 2, 3, 6), (1, 4, 1, 6), (2, 3, 2, 7), (1, 2, 7, 10), (3, 3, 1, 7)]
+)
+def test_whole_weights_that_add_up_alike_stay_tied(parts):
+    for y in ("aaab", "bbba"):
+        model = KNeighborsClassifier(4, weights=lambda d: np.array([parts], float))
+        assert model.fit(LINE, list(y)).predict([[0]]) == y[0]
+
+
+def test_class_weights_apply_to_each_column_of_labels():
+    y = [[0, 1], [0, 0], [0, 1], [1, 1]]
+    model = KNeighborsClassifier("all", class_weight="balanced").fit(LINE, y)
+    assert_allclose(model.predict_proba([[0]]), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "message"),
+    [
+        ({"a": 0}, "'a' must be a positive finite number"),
+        ({"a": np.inf}, "'a' must be a positive finite number"),
+        ({"a": 1e-300, "b": 1e300}, "orders of magnitude"),
+    ],
+)
+def test_a_class_weight_that_would_silence_a_class_is_refused(class_weight, message):
+    with pytest.raises(ValueError, match=message):
+        KNeighborsClassifier(2, class_weight=class_weight).fit(LINE, list("abab"))
