@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMPILED := pyproject.toml setup.py $(wildcard knn/*.pyx knn/*.pxd knn/*.h knn/include/*.h)
-KERNEL_TESTS := tests/test_kernels.py tests/test_screen.py tests/test_shortcuts.py tests/test_metrics.py
+CYTHON := $(wildcard knn/*.pyx knn/*.pxd knn/*/*.pyx knn/*/*.pxd)
+COMPILED := pyproject.toml setup.py $(CYTHON) $(wildcard knn/*/*.h)
+KERNEL_TESTS := tests/kernels tests/metrics tests/search
 
 .PHONY: demo pictures test test-simd test-install sanitize lint race bench profile
 
@@ -16,22 +17,24 @@ test: .venv/.dev
 	$(BIN)/pytest -q
 
 test-simd: .venv/.dev
-	set -e; for name in $$($(BIN)/python -c 'import knn; print(*knn._dispatch.SUPPORTED)'); do \
+	set -e; for name in $$($(BIN)/python -c 'from knn._runtime import dispatch; print(*dispatch.SUPPORTED)'); do \
 		echo "KNN_SIMD=$$name"; KNN_SIMD=$$name $(BIN)/pytest -q $(KERNEL_TESTS); done
 
 test-install: .venv/.dev
 	bash tests/install.sh $(BIN)/python $(PYTHONS)
 
 sanitize: .venv/.dev
-	bash tests/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/test_capi.py tests/test_storage.py
+	bash tests/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/capi tests/storage
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(BIN):$$PATH" cython-lint knn/*.pyx knn/*.pxd examples/cython/*.pyx
+	PATH="$(BIN):$$PATH" cython-lint $(CYTHON) examples/cython/*.pyx
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
-		knn._core knn._dispatch knn._matrices knn._sorted knn._votes
+		knn._runtime.dispatch knn._runtime.matrices knn._runtime.native_index \
+		knn._learning.sorted_counts knn._voting.tally
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)

@@ -16,13 +16,20 @@ if "x86_64" in sysconfig.get_platform():
 
 # Each with the bits of the precisions that it is built for.
 KERNELS = {
-    "_distances": (32, 64),
-    "_kdtree": (32, 64),
-    "_maps": (64,),
-    "_pairs": (32,),
-    "_scalers": (64,),
+    "knn._distances": (32, 64),
+    "knn._kdtree": (32, 64),
+    "knn._data.scaling_loops": (64,),
+    "knn._learning.nca_loss": (32,),
+    "knn._metrics.row_map_loops": (64,),
 }
-PLAIN_MODULES = ["_capi", "_core", "_dispatch", "_matrices", "_sorted", "_votes"]
+PLAIN_MODULES = [
+    "knn._capi",
+    "knn._learning.sorted_counts",
+    "knn._runtime.dispatch",
+    "knn._runtime.matrices",
+    "knn._runtime.native_index",
+    "knn._voting.tally",
+]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits
 # would depend on the build.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
@@ -36,7 +43,9 @@ DIRECTIVES = {
     "boundscheck": False,
     "wraparound": False,
     "cdivision": True,
+    "infer_types": True,  # Loop counters need no declarations.
     "autotestdict": False,
+    "auto_pickle": False,
     "binding": False,  # Plain built-in functions are quicker to call.
 }
 
@@ -45,7 +54,7 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
     return Extension(
         name,
         [source],
-        include_dirs=["knn", "knn/include"],
+        include_dirs=["knn/_kernels", "knn/include"],
         depends=["setup.py", *glob("knn/**/*.h", recursive=True)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=FLAGS + flags,
@@ -54,10 +63,10 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
     )
 
 
-def builds_of(kernel: str, source: str) -> list[Extension]:
-    builds = []
+def builds_of(module: str, source: str) -> list[Extension]:
+    builds, kernel = [], module.rpartition(".")[2]
     for instruction_set, flags in INSTRUCTION_SETS.items():
-        for bits in KERNELS[kernel]:
+        for bits in KERNELS[module]:
             name = f"{kernel}_{instruction_set}_{bits}"
             macros = [f"-DKNN_BITS={bits}", f"-DPyInit_{kernel}=PyInit_{name}"]
             builds.append(
@@ -85,12 +94,11 @@ class BuildExtensions(build_ext):
 
 def extensions() -> list[Extension]:
     modules = [
-        extension(f"knn.{name}", f"knn/{name}.pyx", []) for name in [*PLAIN_MODULES, *KERNELS]
+        extension(name, name.replace(".", "/") + ".pyx", []) for name in [*PLAIN_MODULES, *KERNELS]
     ]
     result = []
     for module in cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES):
-        name = module.name.removeprefix("knn.")
-        result += builds_of(name, module.sources[0]) if name in KERNELS else [module]
+        result += builds_of(module.name, module.sources[0]) if module.name in KERNELS else [module]
     return result
 
 

@@ -3,17 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from knn._config import __version__, get_include, show_config
-from knn.classifier import KNeighborsClassifier
+from knn import _migration as _migration
+from knn.config import __version__, get_include, show_config
 from knn.indexes import BruteForce, Index, KDTree, build_index
-from knn.metric_learning import LMNN, NCA
 from knn.metrics import paired_distances, pairwise_distances, pairwise_similarities
-from knn.neighbors import NearestNeighbors
-from knn.normalization import MinMaxScaler, StandardScaler
-from knn.regressor import KNeighborsRegressor
-from knn.selection import select_k
-from knn.storage import load, save
-from knn.weighting import mutual_info
 
 __all__ = [
     "LMNN",
@@ -40,11 +33,27 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from knn import distributed as distributed
-    from knn import plot as plot
+    from knn import distributed as distributed, plot as plot
+    from knn.classifier import KNeighborsClassifier
+    from knn.metric_learning import LMNN, NCA
+    from knn.neighbors import NearestNeighbors
+    from knn.normalization import MinMaxScaler, StandardScaler
+    from knn.regressor import KNeighborsRegressor
+    from knn.selection import select_k
+    from knn.storage import load, save
+    from knn.weighting import mutual_info
 else:
+    # These load on first use, so that a program that only searches does not wait for them.
+    _HOMES = "classifier", "regressor", "neighbors", "normalization", "metric_learning"
+    _HOMES += "selection", "weighting", "storage"
 
     def __getattr__(name):
-        if name in ("distributed", "plot"):  # On first use, so that `import knn` stays light.
+        if name in (*_HOMES, "explanation", "distributed", "plot"):
             return import_module(f"knn.{name}")
+        for home in _HOMES if name in __all__ else ():
+            if name in (module := import_module(f"knn.{home}")).__all__:
+                return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'knn' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -6,51 +6,50 @@ from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 
-from knn._core cimport BRUTE, TREE, VIEW, Core, Kind, find_kernels, found_kernels
-from knn._engine cimport *
-from knn._matrices cimport fill_here
-from knn._recipe cimport Recipe
-from knn._structs cimport *
-from knn.capi cimport *
+from knn._kernels.handle cimport (MOST_ROWS, Handle, begin_search, build_serially, fill_serially,
+                                  is_valid_k, new_handle, search_serially, switch_to_listing)
+from knn._kernels.metric_setup cimport IndexSpec
+from knn._kernels.structs cimport (DISTANCE, FULL, NOT_FINITE, NO_MISSING, NO_ROOT, OK,
+                                   OUT_OF_RANGE, WHOLE_ROOT, Output, Search, Status)
+from knn._runtime.native_index cimport (BRUTE, TREE, VIEW, Algorithm, NativeIndex, find_kernels,
+                                        found_kernels)
+from knn.capi cimport (KNN_ABI_VERSION, KNN_API_VERSION, KNN_BAD_ALGORITHM, KNN_BAD_K,
+                       KNN_BAD_METRIC, KNN_BAD_POINTER, KNN_BAD_PRECISION, KNN_BAD_RADIUS,
+                       KNN_BAD_SIZE, KNN_BRUTE_FORCE, KNN_BUFFER_TOO_SMALL, KNN_FLOAT32,
+                       KNN_FLOAT64, KNN_KD_TREE, KNN_NOT_AN_INDEX, KNN_NOT_FINITE, KNN_NO_MEMORY,
+                       KNN_OK, KNN_OUT_OF_RANGE, knn_api, knn_index, knn_metric, knn_rows,
+                       knn_status)
 
-from knn import indexes
+from knn.indexes import native_index_of
 
 
 cdef int64_t MOST_VALUES = 1LL << 56  # Sizes in bytes cannot overflow.
 
-for _kind in (VIEW, TREE, BRUTE):  # Loading needs the GIL, so it is done now.
-    find_kernels(_kind, 4)
-    find_kernels(_kind, 8)
+for _algorithm in (VIEW, TREE, BRUTE):  # Loading needs the GIL, so it is done now.
+    find_kernels(_algorithm, 4)
+    find_kernels(_algorithm, 8)
+
+cdef const char* UNKNOWN = "Unknown status."
+cdef const char* MESSAGES[KNN_NOT_AN_INDEX + 1]
+MESSAGES[:] = [  # by status
+    "No error.",
+    "A pointer is NULL, or not aligned for its type.",
+    "A count is negative or too large, or the numbers of columns differ.",
+    "The precision must be KNN_FLOAT32 or KNN_FLOAT64, and the same for all rows.",
+    "The metric must be Minkowski with p > 0, and weights that knn_metric allows.",
+    "The algorithm must be KNN_KD_TREE or KNN_BRUTE_FORCE.",
+    "k must be at least 1, and at most the index's number of rows.",
+    "A radius or maximum distance must not be negative or NaN.",
+    "The rows hold NaN or infinity.",
+    "A distance would overflow or underflow the precision. Rescale the data.",
+    "There is not enough memory.",
+    "The results do not fit. The last offset is the capacity needed.",
+    "The object is not a knn.KDTree or knn.BruteForce.",
+]
 
 
 cdef const char* message(knn_status status) noexcept nogil:
-    if status == KNN_OK:
-        return "No error."
-    if status == KNN_BAD_POINTER:
-        return "A pointer is NULL, or not aligned for its type."
-    if status == KNN_BAD_SIZE:
-        return "A count is negative or too large, or the numbers of columns differ."
-    if status == KNN_BAD_PRECISION:
-        return "The precision must be KNN_FLOAT32 or KNN_FLOAT64, and the same for all rows."
-    if status == KNN_BAD_METRIC:
-        return "The metric must be Minkowski with p > 0, and weights that knn_metric allows."
-    if status == KNN_BAD_ALGORITHM:
-        return "The algorithm must be KNN_KD_TREE or KNN_BRUTE_FORCE."
-    if status == KNN_BAD_K:
-        return "k must be at least 1, and at most the index's number of rows."
-    if status == KNN_BAD_RADIUS:
-        return "A radius or maximum distance must not be negative or NaN."
-    if status == KNN_NOT_FINITE:
-        return "The rows hold NaN or infinity."
-    if status == KNN_OUT_OF_RANGE:
-        return "A distance would overflow or underflow the precision. Rescale the data."
-    if status == KNN_NO_MEMORY:
-        return "There is not enough memory."
-    if status == KNN_BUFFER_TOO_SMALL:
-        return "The results do not fit. The last offset is the capacity needed."
-    if status == KNN_NOT_AN_INDEX:
-        return "The object is not a knn.KDTree or knn.BruteForce."
-    return "Unknown status."
+    return MESSAGES[status] if KNN_OK <= status <= KNN_NOT_AN_INDEX else UNKNOWN
 
 
 cdef inline knn_status public_status(Status status) noexcept nogil:
@@ -89,7 +88,6 @@ cdef bint is_valid(const knn_metric* metric, const knn_rows* rows) noexcept nogi
     cdef bint single = rows.precision == KNN_FLOAT32, any_positive = metric.weights == NULL
     cdef double weight, smallest = FLT_MIN if single else DBL_MIN
     cdef double largest = (FLT_MAX if single else DBL_MAX) / rows.columns
-    cdef Py_ssize_t column
     for column in range(rows.columns if metric.weights else 0):
         weight = metric.weights[column]
         if not (weight == 0 or smallest <= weight <= largest):
@@ -98,8 +96,8 @@ cdef bint is_valid(const knn_metric* metric, const knn_rows* rows) noexcept nogi
     return any_positive and metric.p > 0 and (metric.p == 2 or not metric.squared)
 
 
-cdef knn_status prepare(const knn_rows* rows, const knn_metric* metric, Kind kind,
-                        int64_t leaf_size, Recipe* recipe) noexcept nogil:
+cdef knn_status prepare(const knn_rows* rows, const knn_metric* metric, Algorithm algorithm,
+                        int64_t leaf_size, IndexSpec* spec) noexcept nogil:
     cdef knn_metric euclidean = knn_metric(2, NULL, 0)
     cdef knn_status status = check_rows(rows)
     if status != KNN_OK:
@@ -110,10 +108,9 @@ cdef knn_status prepare(const knn_rows* rows, const knn_metric* metric, Kind kin
         metric = &euclidean
     if not is_valid(metric, rows):
         return KNN_BAD_METRIC
-    recipe[0] = Recipe(
-        found_kernels(kind, rows.precision), rows.precision, rows.count, rows.columns,
-        rows.count, metric.p, metric.weights, NULL, NO_GAPS,
-        AS_IS if metric.squared else WHOLE_ROOT, leaf_size, 1)
+    spec[0] = IndexSpec(found_kernels(algorithm, rows.precision), rows.precision, rows.count,
+                        rows.columns, rows.count, metric.p, metric.weights, NULL, NO_MISSING,
+                        NO_ROOT if metric.squared else WHOLE_ROOT, leaf_size, 1)
     return KNN_OK
 
 
@@ -124,13 +121,13 @@ cdef knn_status build(const knn_rows* rows, const knn_metric* metric, int32_t al
     index[0] = NULL
     if algorithm != KNN_KD_TREE and algorithm != KNN_BRUTE_FORCE:
         return KNN_BAD_ALGORITHM
-    cdef Recipe recipe
+    cdef IndexSpec spec
     cdef knn_status status = prepare(rows, metric, TREE if algorithm == KNN_KD_TREE else BRUTE,
-                                     leaf_size, &recipe)
+                                     leaf_size, &spec)
     if status != KNN_OK:
         return status
-    cdef Handle* handle = new_handle(&recipe)
-    status = public_status(build_here(handle, rows.data)) if handle else KNN_NO_MEMORY
+    cdef Handle* handle = new_handle(&spec)
+    status = public_status(build_serially(handle, rows.data)) if handle else KNN_NO_MEMORY
     if status == KNN_OK:
         index[0] = <knn_index*>handle
     else:
@@ -147,13 +144,12 @@ cdef knn_status borrow(PyObject* python_index, const knn_index** index) noexcept
         index[0] = NULL
     if not index or not python_index:
         return KNN_BAD_POINTER
-    owner = <object>python_index
-    core = getattr(owner, "_core", None) if isinstance(owner, indexes.Index) else None
-    if not isinstance(core, Core):
+    cdef NativeIndex native = native_index_of(<object>python_index)
+    if native is None:
         return KNN_NOT_AN_INDEX
-    if (<Core>core).maps_rows or (<Core>core).handle.index.metric.tabular:
+    if native.maps_rows or native.handle.index.metric.tabular:
         return KNN_BAD_METRIC
-    index[0] = <const knn_index*>(<Core>core).handle
+    index[0] = <const knn_index*>native.handle
     return KNN_OK
 
 
@@ -165,71 +161,76 @@ cdef knn_status describe(const knn_index* index, knn_rows* shape) noexcept nogil
     return KNN_OK
 
 
-cdef knn_status search_within(const Handle* handle, const knn_rows* queries, double radius,
-                              Search* search) noexcept nogil:
-    if not radius >= 0:
-        return KNN_BAD_RADIUS
-    return public_status(search_here(handle, queries.data, queries.count, radius, search))
-
-
 cdef knn_status query(const knn_index* index, const knn_rows* queries, int64_t k,
                       double max_distance, void* distances, int64_t* indices) noexcept nogil:
     cdef const Handle* handle = <const Handle*>index
     cdef knn_status status = check_queries(handle, queries)
     if status != KNN_OK:
         return status
-    if not 0 < k <= handle.index.n:
+    if not is_valid_k(handle, k):
         return KNN_BAD_K
     if queries.count and not (is_usable(distances, handle.itemsize) and is_usable(indices, 8)):
         return KNN_BAD_POINTER
-    cdef Search search = listing(k, distances, indices)
-    return search_within(handle, queries, max_distance, &search)
+    if not max_distance >= 0:
+        return KNN_BAD_RADIUS
+    cdef Search search
+    begin_search(&search, handle, queries.data, max_distance)
+    search.k, search.distances, search.indices = k, distances, indices
+    return public_status(search_serially(handle, &search, queries.count))
 
 
-cdef knn_status count_radius(const knn_index* index, const knn_rows* queries, double radius,
-                             int64_t* counts) noexcept nogil:
-    cdef knn_status status = check_queries(<const Handle*>index, queries)
+cdef knn_status count_within(const Handle* handle, const knn_rows* queries, double radius,
+                             int64_t* counts, Search* search) noexcept nogil:
+    cdef knn_status status = check_queries(handle, queries)
     if status != KNN_OK:
         return status
     if queries.count and not is_usable(counts, 8):
         return KNN_BAD_POINTER
-    cdef Search search = listing(0, NULL, NULL)
+    if not radius >= 0:
+        return KNN_BAD_RADIUS
+    begin_search(search, handle, queries.data, radius)
     search.counts = counts
-    return search_within(<const Handle*>index, queries, radius, &search)
+    return public_status(search_serially(handle, search, queries.count))
+
+
+cdef knn_status count_radius(const knn_index* index, const knn_rows* queries, double radius,
+                             int64_t* counts) noexcept nogil:
+    cdef Search search
+    return count_within(<const Handle*>index, queries, radius, counts, &search)
 
 
 cdef knn_status query_radius(const knn_index* index, const knn_rows* queries, double radius,
                              int64_t* offsets, int64_t capacity, void* distances,
                              int64_t* indices) noexcept nogil:
-    cdef Search search = listing(0, distances, indices)
+    cdef const Handle* handle = <const Handle*>index
+    cdef Search search
     if not is_usable(offsets, 8):
         return KNN_BAD_POINTER
     if capacity < 0:
         return KNN_BAD_SIZE
-    cdef knn_status status = count_radius(index, queries, radius, offsets + 1)
+    cdef knn_status status = count_within(handle, queries, radius, offsets + 1, &search)
     if status != KNN_OK:
         return status
     if capacity and not (is_usable(distances, queries.precision) and is_usable(indices, 8)):
         return KNN_BAD_POINTER
-    search.k = accumulate(offsets, queries.count)
-    if offsets[queries.count] > capacity:
+    if switch_to_listing(&search, queries.count) > capacity:
         return KNN_BUFFER_TOO_SMALL
-    search.offsets = offsets
-    return search_within(<const Handle*>index, queries, radius, &search) if search.k else KNN_OK
+    search.distances, search.indices = distances, indices
+    return public_status(search_serially(handle, &search, queries.count)) if search.k else KNN_OK
 
 
 cdef knn_status matrix(const knn_rows* queries, const knn_rows* rows, const knn_metric* metric,
                        void* distances) noexcept nogil:
-    cdef Recipe recipe
-    cdef knn_status status = prepare(rows, metric, VIEW, 0, &recipe)
+    cdef IndexSpec spec
+    cdef knn_status status = prepare(rows, metric, VIEW, 0, &spec)
     if status == KNN_OK:
-        status = check_alike(queries, recipe.itemsize, recipe.d)
+        status = check_alike(queries, spec.itemsize, spec.d)
     if status != KNN_OK:
         return status
-    if queries.count and not is_usable(distances, recipe.itemsize):
+    if queries.count and not is_usable(distances, spec.itemsize):
         return KNN_BAD_POINTER
-    return public_status(fill_here(&recipe, rows.data, queries.data, queries.count,
-                                   Output(distances, FULL, DISTANCE)))
+    return public_status(fill_serially(&spec, rows.data, queries.data, queries.count,
+                                       Output(distances, FULL, DISTANCE)))
 
 
 cdef knn_status distance(const void* a, const void* b, int64_t columns, int32_t precision,

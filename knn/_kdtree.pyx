@@ -1,311 +1,387 @@
-"""Batches of queries in the k-d tree: sorted by leaf, then answered in packets or one by one."""
+"""The k-d tree: how it is built, and how one query walks it.
+
+Build. Each node is split across its widest column at the median, rounded to a whole leaf, so all
+leaves but the last are full and duplicates cannot unbalance the tree. Partitions are stable: a
+node's rows stay in their first order.
+
+Walk. A query scans its own leaf, and then climbs to the root. On the way it opens each box that
+could hold a row better than the worst that it has. Boxes are measured 16 at a time.
+
+_kernels/tree_layout.pxd says where nodes, rows and boxes lie in memory. _kernels/tree_batch.pxd
+finds each query's leaf, and calls `walk`.
+"""
 
 from cpython.pycapsule cimport PyCapsule_New
-from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int32_t
-from libc.stdlib cimport free, malloc
-from libc.string cimport memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from libc.stdint cimport int32_t, uint16_t
+from libc.string cimport memcpy
 
-from knn._pack cimport pack_vector
-from knn._packet cimport *
-from knn._packet_walk cimport *
-from knn._reach cimport all_plain, formula_for
-from knn._simd cimport *
-from knn._structs cimport *
-from knn._topk cimport *
-from knn._tree cimport *
-from knn._walk cimport answer
+from knn._kernels.collector cimport Best, improving, offer
+from knn._kernels.formulas cimport (Absolutes, ByColumn, Maxima, Rescaled, Squares, formula_t,
+                                    measure)
+from knn._kernels.select cimport append, select
+from knn._kernels.simd cimport (ALL_LANES, EPSILON, INFINITE, LANES, SMALLEST, Vector, absolute,
+                                at_most, bits, both, choose, compress, count_bits, equal,
+                                greatest_lane, lane, lane_sum, least_lane, less, load, load_nth,
+                                load_some, lowest_bit, maximum, minimum, popcount, real, splat,
+                                store_some, unrolled, vectors_in)
+from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, MAXIMA, NOMINAL, NOT_FINITE, OK, SQUARES,
+                                   Formula, Index, Kernels, Metric, Search, Stage, Status)
+from knn._kernels.tile cimport FARTHEST_IN_BOXES, NEAREST_IN_BOXES, POINTS, Tile
+from knn._kernels.tree_batch cimport search_cost, search_tree
+from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, LOAD_ROWS, SCRATCH_PADDING, STRIP, Split,
+                                       Tree, box_of, boxes_in, copy_row, copy_rows, lay_out,
+                                       load_rows, slot_start)
 
 
 cdef enum:
-    ROUTED_TOGETHER = 8  # independent descents hide each other's latency
-    MOST_SORTED = 1 << 18
-    LEAST_SORTED = 64
-    LOOK_AHEAD = 8
-    READING_EFFORT = 1 << 15
-    STACK_REALS = 2048  # A search with a small k allocates nothing.
-    PAGE_REALS = PAGE * 8 // BITS
-    MOST_TOURING_K = 12
-    LEAST_PACKED = LANES // 2 + 1
-    PAUSE = 256  # queries that are answered one by one after a packet gave up
+    MOST_EVEN_COLUMNS = 4  # Up to here the data is likely coordinates, best split by their range.
+    RUNS = 32  # of RUN_ROWS rows, which stand for a large node
+    RUN_ROWS = 128
+    STRIP_VECTORS = STRIP // LANES
+    GROUP_VECTORS = FAN // LANES
 
 
-cdef struct Packing:
-    real limit
-    Py_ssize_t resume  # the first query that may start a packet
-
-
-cdef struct Ticket:
-    int32_t query  # from the start of the batch
-    int32_t home  # the slot of its leaf
-    Formula formula
-
-
-cdef inline bint is_too_slow(const Search* search, Best* best) noexcept nogil:
-    """The clock is read only after much work, and starts at its first reading."""
-    cdef timespec now
-    if best.effort < best.next_reading or search.patience == 0:
-        return False
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    best.next_reading = best.effort + READING_EFFORT
-    if best.deadline == 0:
-        best.deadline = now.tv_sec * 1e9 + now.tv_nsec + search.patience
-    return now.tv_sec * 1e9 + now.tv_nsec > best.deadline
-
-
-cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
-                            Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t column
-    cdef bint same = True
-    for column in range(d):
-        same &= a[column * stride] == b[column * stride]
-    return same
-
-
-cdef inline void prefetch_leaf(const Index* index, Py_ssize_t slot) noexcept nogil:
-    """With few columns a search is short, and would mostly wait for memory."""
+cdef Stage stage_of(const Index* index, int stage) noexcept nogil:
+    """Load the rows; split each shared level; build the subtrees; join their boxes."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef const char* values = <char*>(tree.columns + slot_start(index, slot))
-    cdef const char* boxes = <char*>box_of(index, 0, slot & -FAN)
-    cdef size_t byte
-    if index.d <= 4:
-        for _ in range(index.d + 1):
-            for byte in range(0, STRIP * sizeof(real), 64):
-                prefetch(values + byte)
-            values += tree.stride * sizeof(real)
-        for byte in range(0, group_size(index) * sizeof(real), 64):
-            prefetch(boxes + byte)
+    cdef int level = stage - 1
+    cdef double level_cost = index.n * (index.d + 3.0) * sizeof(real) / 40
+    if stage == 0:
+        return Stage((index.n - 1) // LOAD_ROWS + 1, level_cost * LOAD_ROWS / index.n)
+    if level < tree.shared_levels:
+        return Stage(1 << level, level_cost / (1 << level))
+    if level == tree.shared_levels:
+        return Stage(1 << level, level_cost * (tree.depth - level + 2) / (1 << level))
+    return Stage(level == tree.shared_levels + 1, 0)
 
 
-cdef inline unrolled route(const Index* index, const real* queries, int count,
-                           Ticket* tickets) noexcept nogil:
-    """Find each query's home. A tie goes left, where the lower rows are."""
+cdef Status build(Index* index, const void* X, void* scratch, int stage, Py_ssize_t start,
+                  Py_ssize_t stop) noexcept nogil:
+    """Do tasks `start:stop` of one stage. The tasks of a stage may run on different threads."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef Py_ssize_t nodes[ROUTED_TOGETHER]
-    cdef const Split* cut
-    cdef int i
-    for i in range(count):
-        nodes[i] = 1
-    for _ in range(tree.depth):
-        for i in range(count):
-            cut = &tree.splits[nodes[i]]
-            nodes[i] = 2 * nodes[i] + (queries[i * index.d + cut.column] > cut.value)
-    for i in range(count):
-        tickets[i].home = <int32_t>(nodes[i] - (<Py_ssize_t>1 << tree.depth))
+    cdef int level = stage - 1
+    if stage == 0:
+        for task in range(start, stop):
+            first = task * LOAD_ROWS
+            if not load_rows(index, <const real*>X, first, min(index.n - first, LOAD_ROWS)):
+                return NOT_FINITE
+    elif level > tree.shared_levels:
+        join_boxes(index)
+    else:
+        for task in range(start, stop):
+            own_scratch = (<real*>scratch + slot_start(index, task << (tree.depth - level))
+                           + task * SCRATCH_PADDING)
+            if level < tree.shared_levels:
+                split(index, level, task, own_scratch)
+            else:
+                build_subtree(index, level, task, own_scratch)
+    return OK
 
 
-cdef void sort_tickets(const Tree* tree, const Ticket* tickets, Py_ssize_t count,
-                       int32_t* starts, Ticket* ordered) noexcept nogil:
-    """Counting sort by home, so that consecutive queries find their leaves in the cache."""
-    cdef int shift = 0
-    cdef Py_ssize_t i, buckets
-    while <Py_ssize_t>1 << (tree.depth - shift) >= count:
-        shift += 1
-    buckets = <Py_ssize_t>1 << (tree.depth - shift)
-    memset(starts, 0, (buckets + 1) * sizeof(int32_t))
-    for i in range(count):
-        starts[(tickets[i].home >> shift) + 1] += 1
-    for i in range(buckets):
-        starts[i + 1] += starts[i]
-    for i in range(count):
-        ordered[starts[tickets[i].home >> shift]] = tickets[i]
-        starts[tickets[i].home >> shift] += 1
-
-
-cdef inline Packing packing_for(const Index* index, const Search* search, bint plain,
-                                Py_ssize_t start) noexcept nogil:
-    # For k = 1, a query by itself selects quickly too, and only the widest packets gain.
-    cdef bint suits = (plain and index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_TOURING_K
-                       and (search.k > 1 or LANES == 16) and index.leaf_size <= 4 * STRIP)
-    cdef real limit = packet_limit(index, search) if suits else -1
-    return Packing(limit, start if limit >= 0 else PY_SSIZE_T_MAX)
-
-
-cdef inline Py_ssize_t neighbouring(const Ticket* tickets, Py_ssize_t count) noexcept nogil:
-    """How many of the first tickets share a home, up to a packet."""
-    cdef Py_ssize_t i
-    for i in range(1, lanes_in(count)):
-        if tickets[i].home != tickets[0].home:
-            return i
-    return lanes_in(count)
-
-
-cdef bint answer_tickets(const Index* index, const Search* search, Py_ssize_t start,
-                         const Ticket* tickets, Py_ssize_t count, real limit) noexcept nogil:
-    cdef Tour tour
-    cdef const real* queries[LANES]
-    cdef Py_ssize_t i
-    begin_packet(&tour.packet, count, search.k, limit)
-    for i in range(count):
-        seat(&tour.packet, i, search, start + tickets[i].query, 0)
-    for i in range(LANES):
-        queries[i] = <real*>search.queries + (start + tickets[min(i, count - 1)].query) * index.d
-    pack_vector(queries, index.d, <real*>tour.queries, LANES)
-    return tour_from(index, search, tickets[0].home, &tour)
-
-
-cdef bint answer_own_rows(const Index* index, const Search* search, Py_ssize_t start,
-                          Py_ssize_t count, Py_ssize_t home, real limit) noexcept nogil:
+cdef inline void build_subtree(Index* index, int level, Py_ssize_t number,
+                               real* scratch) noexcept nogil:
+    """Split node `number` of this level and all below it, and give each leaf its box."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef const real* rows = tree.columns + index.d * tree.stride + start
-    cdef Tour tour
-    cdef Py_ssize_t i
-    begin_packet(&tour.packet, count, search.k, limit)
-    for i in range(count):
-        seat(&tour.packet, i, search, start + i, row_of(rows[i]))
-        prefetch_result(search, tour.packet.places[i])
-    for i in range(index.d):
-        tour.queries[i] = load(tree.columns + i * tree.stride + start)
-    return tour_from(index, search, home, &tour)
+    if level < tree.depth:
+        split(index, level, number, scratch)
+        build_subtree(index, level + 1, 2 * number, scratch)
+        build_subtree(index, level + 1, 2 * number + 1, scratch)
+        return
+    start = slot_start(index, number)
+    set_box(index, box_of(index, 0, number), tree.columns + start, tree.stride, 0,
+            slot_start(index, number + 1) - start)
 
 
-cdef Status search_batch(const Index* index, const Search* search, Py_ssize_t start,
-                         Py_ssize_t count, Ticket* tickets, Best* best,
-                         Py_ssize_t* bad_query) noexcept nogil:
-    cdef const real* queries = <const real*>search.queries + start * index.d
-    cdef const real* query = NULL
-    cdef const real* previous
-    cdef Py_ssize_t i, ahead, run, together = count - count % ROUTED_TOGETHER
-    cdef Status status = OK
-    cdef Guess guess = Guess(-1, DOUBLING // 2)
-    cdef bint plain = count > 2 and all_plain(index, queries, count)
-    cdef Packing packing = packing_for(index, search, plain, 0)
-    for i in range(count):
-        tickets[i].query = <int32_t>i
-        tickets[i].formula = index.metric.formula if plain else formula_for(
-            index, queries + i * index.d, &status)
-        if status != OK:
-            bad_query[0] = start + i
-            return status
-    for i from 0 <= i < together by ROUTED_TOGETHER:
-        route(index, queries + i * index.d, ROUTED_TOGETHER, tickets + i)
-    for i in range(together, count):
-        route(index, queries + i * index.d, 1, tickets + i)
-    if count > LEAST_SORTED:
-        sort_tickets(<Tree*>index.store, tickets, count, <int32_t*>(tickets + 2 * count),
-                     tickets + count)
-        tickets += count
-    prefetch_leaf(index, tickets[0].home)
-    i = ahead = 0
-    while i < count:
-        while ahead < min(i + LOOK_AHEAD + LANES, count):
-            prefetch(queries + tickets[ahead].query * index.d)
-            prefetch_result(search, start + tickets[ahead].query)
-            if ahead and tickets[ahead].home != tickets[ahead - 1].home:
-                prefetch_leaf(index, tickets[ahead].home)
-            ahead += 1
-        if is_too_slow(search, best):
-            return TOO_SLOW
-        if i >= packing.resume:
-            run = neighbouring(tickets + i, count - i)
-            packing.resume = i + run
-            if run >= LEAST_PACKED and not same_point(
-                    queries + tickets[i].query * index.d, queries + tickets[i + 1].query * index.d,
-                    1, index.d):
-                if answer_tickets(index, search, start, tickets + i, run, packing.limit):
-                    i, query = i + run, NULL
-                    continue
-                packing.resume += PAUSE
-        previous, query = query, queries + tickets[i].query * index.d
-        if previous and not search.radius_step and same_point(query, previous, 1, index.d):
-            repeat(best, index, search, start + tickets[i].query, 0)
+cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch) noexcept nogil:
+    """Split a node across its widest column at the median, unless a saved tree gives the split."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef int height = tree.depth - level
+    cdef Py_ssize_t start = slot_start(index, number << height)
+    cdef Py_ssize_t count = slot_start(index, (number + 1) << height) - start
+    cdef Py_ssize_t left = slot_start(index, (2 * number + 1) << (height - 1)) - start
+    cdef Py_ssize_t node = (<Py_ssize_t>1 << level) + number
+    cdef Split* chosen = &tree.splits[node]
+    if index.given.order:
+        chosen[0] = Split((<real*>index.given.split_values)[node], index.given.split_columns[node])
+        return
+    if left == 0 or left == count:
+        chosen[0] = Split(INFINITE if left else -INFINITE, 0)
+        return
+    chosen.column = <int32_t>widest_column(index, start, count)
+    cdef const real* values = tree.columns + chosen.column * tree.stride + start
+    cdef uint16_t* sides = <uint16_t*>(scratch + count - left + LANES)
+    chosen.value = select(values, count, left - 1, scratch)
+    choose_sides(values, count, left, chosen.value, sides)
+    for column in range(index.d + 1):
+        partition(tree.columns + column * tree.stride + start, count, sides, scratch)
+
+
+cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
+                                     Py_ssize_t count) noexcept nogil:
+    """In a large node, judged by runs of rows spread over it."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t widest = 0, runs = RUNS if count > 4 * RUNS * RUN_ROWS else 1
+    cdef Py_ssize_t step = count // (2 * RUNS), half = count // 2
+    cdef real low, high, least, greatest, width, most = 0
+    for column in range(index.d):
+        least, greatest, width = INFINITE, -INFINITE, 0
+        for run in range(runs):
+            values = tree.columns + column * tree.stride + start
+            if index.d > MOST_EVEN_COLUMNS or index.metric.tabular:
+                width += spread(values + run * step, half, half if runs == 1 else RUN_ROWS,
+                                index.metric.kinds[column] & NOMINAL)
+            else:
+                find_range(values + 2 * run * step, values + 2 * run * step,
+                           count if runs == 1 else RUN_ROWS, &low, &high)
+                least, greatest = min(least, low), max(greatest, high)
+                width = greatest - least
+        width *= (<real*>index.metric.stretches)[column]
+        widest = column if width > most else widest
+        most = max(width, most)
+    return widest
+
+
+cdef inline real spread(const real* values, Py_ssize_t offset, Py_ssize_t count,
+                        bint nominal) noexcept nogil:
+    """The summed differences between rows `offset` apart.
+
+    The range would be fooled by a column that is mostly one value: split at its median, it stays
+    as wide as it was.
+    """
+    cdef Vector total = splat(0)
+    for v in range(vectors_in(count)):
+        size = absolute(load_nth(values, v, count, 0) - load_nth(values + offset, v, count, 0))
+        total = total + minimum(size, splat(1 if nominal else INFINITE))
+    return lane_sum(total)
+
+
+cdef inline void choose_sides(const real* values, Py_ssize_t count, Py_ssize_t left, real median,
+                              uint16_t* sides) noexcept nogil:
+    """Set a bit for each row that goes left: those under the median, and the first equal to it."""
+    cdef Py_ssize_t last = vectors_in(count) - 1
+    for v in range(last + 1):
+        sides[v] = bits(at_most(load_nth(values, v, count, INFINITE), splat(median)))
+        left -= popcount(sides[v])
+    while left < 0:  # Too many go left, so the last of the tied go right.
+        tied = bits(equal(load_nth(values, last, count, INFINITE), splat(median)))
+        while popcount(tied) > -left:
+            tied &= tied - 1u
+        sides[last] ^= tied
+        left, last = left + popcount(tied), last - 1
+
+
+cdef inline void partition(real* values, Py_ssize_t count, const uint16_t* sides,
+                           real* scratch) noexcept nogil:
+    """Move the values that go left to the front, in place: writing never overtakes reading."""
+    cdef Py_ssize_t left = 0, whole = count - count % LANES
+    for v in range(count // LANES):
+        chunk, side = load(values + v * LANES), <unsigned>sides[v]
+        append(scratch, v * LANES - left, chunk, side ^ ALL_LANES)
+        left = append(values, left, chunk, side)
+    if whole < count:
+        chunk, side = load_some(values + whole, count - whole, splat(0)), sides[whole // LANES]
+        append(scratch, whole - left, chunk, side ^ ALL_LANES)
+        store_some(values + left, popcount(side), compress(chunk, side))
+        left += popcount(side)
+    memcpy(values + left, scratch, (count - left) * sizeof(real))
+
+
+cdef inline void set_box(const Index* index, real* box, const real* columns, Py_ssize_t stride,
+                         Py_ssize_t to_highs, Py_ssize_t count) noexcept nogil:
+    """Enclose `count` rows or boxes. With none the box is inside out, and infinitely far."""
+    cdef real unused
+    for _ in range(index.d):
+        find_range(columns, columns + to_highs, count, box, box + FAN)
+        columns, box = columns + stride, box + 2 * FAN
+    find_range(columns, columns, count, box, &unused)
+
+
+cdef inline void join_boxes(Index* index) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    cdef int top = tree.tiers - 1
+    for tier in range(1, tree.tiers):
+        for box in range(boxes_in(tree, tier)):
+            set_box(index, box_of(index, tier, box), box_of(index, tier - 1, box * FAN),
+                    2 * FAN, FAN, FAN)
+    for box in range(boxes_in(tree, top), FAN):
+        set_box(index, box_of(index, top, box), tree.columns, 0, 0, 0)
+    for column in range(index.d):
+        lows = tree.groups[top] + column * 2 * FAN
+        find_range(lows, lows + FAN, FAN, <real*>index.lows + column, <real*>index.highs + column)
+
+
+cdef inline unrolled find_range(const real* lows, const real* highs, Py_ssize_t count, real* low,
+                                real* high) noexcept nogil:
+    cdef Vector least = splat(INFINITE), greatest = splat(-INFINITE)
+    for v in range(vectors_in(count)):
+        least = minimum(least, load_nth(lows, v, count, INFINITE))
+        greatest = maximum(greatest, load_nth(highs, v, count, -INFINITE))
+    low[0], high[0] = lane(least_lane(least), 0), lane(greatest_lane(greatest), 0)
+
+
+cdef inline void walk(const Index* index, Formula formula, Py_ssize_t home, const real* query,
+                      Best* best) noexcept nogil:
+    """Search for one query, whose own leaf is `home`, in code compiled for its formula."""
+    if formula == SQUARES:
+        search_from(<Squares*>NULL, index, home, query, best)
+    elif formula == ABSOLUTES:
+        search_from(<Absolutes*>NULL, index, home, query, best)
+    elif formula == MAXIMA:
+        search_from(<Maxima*>NULL, index, home, query, best)
+    elif formula == BY_COLUMN:
+        search_from(<ByColumn*>NULL, index, home, query, best)
+    else:
+        search_from(<Rescaled*>NULL, index, home, query, best)
+
+
+cdef inline void search_from(formula_t* formula, const Index* index, Py_ssize_t home,
+                             const real* query, Best* best) noexcept nogil:
+    """Scan the home leaf, then the other boxes of each group above it."""
+    scan_leaf(formula, index, home, query, best)
+    for tier in range((<Tree*>index.store).tiers):
+        visit(formula, index, tier, home & -FAN, ~(1u << (home & (FAN - 1))), query, best)
+        home >>= FAN_LEVELS
+
+
+cdef inline unrolled scan_leaf(formula_t* formula, const Index* index, Py_ssize_t slot,
+                               const real* query, Best* best) noexcept nogil:
+    """Offer `best` every row of a leaf."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef Py_ssize_t first = slot_start(index, slot), stop = slot_start(index, slot + 1)
+    cdef Vector[STRIP_VECTORS] keys, rows
+    while first < stop:
+        measure(formula, &index.metric,
+                Tile(POINTS, tree.columns + first, tree.stride, STRIP_VECTORS, &query, 1), keys)
+        for v in range(STRIP_VECTORS):
+            rows[v] = load(tree.columns + index.d * tree.stride + first + v * LANES)
+        offer(best, keys, rows, STRIP_VECTORS, stop - first)
+        first += STRIP
+        best.effort += STRIP
+
+
+cdef inline unrolled visit(formula_t* formula, const Index* index, int tier, Py_ssize_t first_box,
+                           unsigned pending, const real* query, Best* best) noexcept nogil:
+    """Offer `best` every row in a group's pending boxes that could still beat its worst."""
+    cdef Vector[GROUP_VECTORS] bounds
+    cdef unsigned near = 0
+    measure_boxes(formula, index, box_of(index, tier, first_box), query, bounds)
+    best.effort += 2 * FAN
+    for v in range(GROUP_VECTORS):
+        near |= bits(at_most(bounds[v], splat(best.worst))) << (v * LANES)
+    if pending & near:
+        open_boxes(formula, index, tier, first_box, pending & near, bounds, query, best)
+
+
+cdef inline void open_boxes(formula_t* formula, const Index* index, int tier, Py_ssize_t first_box,
+                            unsigned pending, const Vector* bounds, const real* query,
+                            Best* best) noexcept nogil:
+    """Descend into the pending boxes, nearest first, and drop the others as `best` improves."""
+    cdef const real* lowest_rows = box_of(index, tier, first_box) + 2 * FAN * index.d
+    cdef real worst, worst_row
+    if best.counting:
+        pending &= ~count_enclosed(formula, index, tier, first_box, pending, query, best)
+    if best.worst_row < INFINITE:
+        pending &= promising(best, bounds, lowest_rows)
+    while pending:
+        # With few boxes, the order saves less than finding it costs.
+        box = (nearest_box(bounds, pending) if best.shrinking and count_bits(pending) > 3
+               else lowest_bit(pending))
+        pending &= ~(1u << box)
+        worst, worst_row = best.worst, best.worst_row
+        if tier == 0:
+            scan_leaf(formula, index, first_box + box, query, best)
         else:
-            answer(index, search, tickets[i].formula, start + tickets[i].query, 0,
-                   tickets[i].home, query, best, &guess)
-        i += 1
-    return OK
+            visit(formula, index, tier - 1, (first_box + box) * FAN, (1 << FAN) - 1, query, best)
+        if best.worst != worst or best.worst_row != worst_row:
+            pending &= promising(best, bounds, lowest_rows)
 
 
-cdef Status search_queries(const Index* index, const Search* search, Py_ssize_t start,
-                           Py_ssize_t stop, Best* best, Py_ssize_t* bad_query) noexcept nogil:
-    cdef Ticket few[LEAST_SORTED]
-    cdef Ticket* tickets = few
-    cdef Status status = OK
-    # Sorting scatters the results, so a small tree takes batches whose results stay in the cache.
-    cdef Py_ssize_t batch = min(stop - start, <Py_ssize_t>MOST_SORTED, 2048 + index.n // 2)
-    if batch > LEAST_SORTED:
-        tickets = <Ticket*>malloc(batch * (2 * sizeof(Ticket) + sizeof(int32_t)))
-        if not tickets:
-            return NO_MEMORY
-    while start < stop and status == OK:
-        status = search_batch(index, search, start, min(batch, stop - start), tickets, best,
-                              bad_query)
-        start += batch
-    if tickets != few:
-        free(tickets)
-    return status
+cdef inline unrolled measure_boxes(formula_t* formula, const Index* index, const real* group,
+                                   const real* query, Vector* bounds) noexcept nogil:
+    """Keys that no row in each of a group's boxes can beat."""
+    measure(formula, &index.metric,
+            Tile(NEAREST_IN_BOXES, group, 2 * FAN, GROUP_VECTORS, &query, 1), bounds)
+    if formula_t is Rescaled:
+        allow_for_rounding(index, group, bounds)
+    if formula_t is Rescaled or formula_t is ByColumn:
+        # These may not see that an empty box is infinitely far.
+        for v in range(GROUP_VECTORS):
+            bounds[v] = choose(less(load(group + 2 * FAN * index.d + v * LANES), splat(INFINITE)),
+                               bounds[v], splat(INFINITE))
 
 
-cdef Status search_own_rows(const Index* index, const Search* search, Py_ssize_t start,
-                            Py_ssize_t stop, real* query, Best* best) noexcept nogil:
-    cdef const Tree* tree = <Tree*>index.store
-    cdef const real* rows = tree.columns + index.d * tree.stride
-    cdef const real* point
-    cdef Status status = OK
-    cdef Formula formula = formula_for(index, <real*>index.lows, &status)
-    cdef Py_ssize_t run, position = start, home = slot_of(index, start)
-    cdef Guess guess = Guess(-1, DOUBLING // 2)
-    cdef Packing packing = packing_for(index, search, all_plain(index, <real*>index.lows, 1),
-                                       start)
-    cdef Py_ssize_t answered = -2  # the position whose answer `best` holds
-    if status != OK:
-        return status
-    while position < stop:
-        while position >= slot_start(index, home + 1):
-            home += 1
-        if is_too_slow(search, best):
-            return TOO_SLOW
-        point = tree.columns + position
-        if (answered == position - 1 and not search.radius_step and not search.groups
-                and same_point(point, point - 1, tree.stride, index.d)
-                and can_trade_places(best, rows[position])):
-            repeat(best, index, search, position, row_of(rows[position]))
-            answered, position = position, position + 1
-            continue
-        if position >= packing.resume:
-            run = lanes_in(min(stop, slot_start(index, home + 1)) - position)
-            packing.resume = position + run
-            if run >= LEAST_PACKED and not same_point(point, point + run - 1, tree.stride, index.d):
-                if answer_own_rows(index, search, position, run, home, packing.limit):
-                    position += run
-                    continue
-                packing.resume += PAUSE
-        if position + LOOK_AHEAD < stop and not search.own_rows:
-            prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
-        copy_row(index, position, query)
-        answer(index, search, formula, position, row_of(rows[position]), home, query, best, &guess)
-        answered, position = position, position + 1
-    return OK
+cdef inline void allow_for_rounding(const Index* index, const real* group,
+                                    Vector* bounds) noexcept nogil:
+    """Allow for rescaled distances being monotone only to within their rounding.
+
+    With ε the machine epsilon and W the metric's `weight_octaves`, a distance u (Σ w (δ/u)^p)^(1/p)
+    has these relative errors. `power` errs by (|y| + 4) ε in a result of 2^y.
+
+      the terms   (W + log2 d + 4 + p / 2) ε, as |y| averages at most W + log2 d when each term
+                  counts by its share of the sum; p / 2 is from rounding δ / u
+      their sum   d ε / 2
+      the root    divides both by p, and adds ((W + log2 d) / p + 5) ε
+
+    In all that is under (2 d + 2 W + 12) ε / min(p, 1). A box's bound may be too high by as much
+    as a row's distance is too low, and `error` exceeds twice the total. SMALLEST covers a result
+    that underflows. A box that is one point is left exact, so that duplicates still prune by row.
+    """
+    cdef const Metric* metric = &index.metric
+    cdef double error = 4 * EPSILON * (index.d + 64 + metric.weight_octaves) / min(metric.p, 1.0)
+    for v in range(GROUP_VECTORS):
+        is_point = equal(splat(0), splat(0))
+        for column in range(index.d):
+            lows = group + column * 2 * FAN + v * LANES
+            is_point = both(is_point, equal(load(lows), load(lows + FAN)))
+        bounds[v] = choose(is_point, bounds[v], bounds[v] * splat(1 - error) - splat(SMALLEST))
+
+
+cdef inline unsigned promising(const Best* best, const Vector* bounds,
+                               const real* lowest_rows) noexcept nogil:
+    """The boxes that could hold a nearer row than the worst, or one as near and lower."""
+    cdef unsigned chosen = 0
+    for v in range(GROUP_VECTORS):
+        chosen |= improving(best, bounds[v], load(lowest_rows + v * LANES)) << (v * LANES)
+    return chosen
+
+
+cdef inline int nearest_box(const Vector* bounds, unsigned pending) noexcept nogil:
+    cdef int nearest = lowest_bit(pending)
+    cdef real bound, least = (<real*>bounds)[nearest]
+    pending &= pending - 1
+    while pending:
+        box = lowest_bit(pending)
+        bound = (<real*>bounds)[box]
+        nearest = box if bound < least else nearest
+        least = min(bound, least)
+        pending &= pending - 1
+    return nearest
+
+
+cdef inline unsigned count_enclosed(formula_t* formula, const Index* index, int tier,
+                                    Py_ssize_t first_box, unsigned pending, const real* query,
+                                    Best* best) noexcept nogil:
+    """Count, without opening them, the boxes wholly within the radius, and return which."""
+    cdef Vector[GROUP_VECTORS] farthest
+    cdef unsigned enclosed = 0
+    cdef int height = tier * FAN_LEVELS
+    if formula_t is not Rescaled:
+        measure(formula, &index.metric, Tile(FARTHEST_IN_BOXES, box_of(index, tier, first_box),
+                                             2 * FAN, GROUP_VECTORS, &query, 1), farthest)
+        for v in range(GROUP_VECTORS):
+            enclosed |= bits(at_most(farthest[v], splat(best.worst))) << (v * LANES)
+    pending = enclosed = enclosed & pending
+    while pending:
+        box = lowest_bit(pending)
+        best.count += (slot_start(index, (first_box + box + 1) << height)
+                       - slot_start(index, (first_box + box) << height))
+        pending &= pending - 1
+    return enclosed
 
 
 cdef Status search(const Index* index, const Search* search, Py_ssize_t start, Py_ssize_t stop,
                    Py_ssize_t* bad_query) noexcept nogil:
-    cdef real stack[STACK_REALS + PAGE_REALS]
-    cdef Py_ssize_t capacity = capacity_for(index, search), size = 4 * capacity + index.d
-    # Appending across the end of a page is slow enough to add half to a short search.
-    cdef real* memory = (<real*>round_up(<Py_ssize_t>&stack[0], PAGE) if size <= STACK_REALS
-                         else <real*>malloc(size * sizeof(real)))
-    cdef Best best
-    cdef Status status
-    if not memory:
-        return NO_MEMORY
-    equip(&best, memory, memory + 2 * capacity, capacity)
-    best.next_reading, best.deadline = READING_EFFORT, 0
-    if search.queries:
-        status = search_queries(index, search, start, stop, &best, bad_query)
-    else:
-        status = search_own_rows(index, search, start, stop, memory + 4 * capacity, &best)
-    if search.effort:
-        search.effort[0] += best.effort
-    if size > STACK_REALS:
-        free(memory)
-    return OUT_OF_RANGE if status == OK and best.starved else status
-
-
-cdef double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
-    cdef double scanned = min((16 + k) << min(index.d * 2 // 3, 24), index.n)
-    return 40 + 15 * k + scanned * index.d * (1 if index.metric.formula == RESCALED else 0.1)
+    return search_tree(walk, index, search, start, stop, bad_query)
 
 
 cdef Kernels table = Kernels(lay_out, stage_of, build, search, search_cost, copy_rows, copy_row)

@@ -3,186 +3,181 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
-from knn._labels import Labels
-from knn._predictor import Decide, NeighborPredictor, Places
-from knn._protocol import sklearn_exception
-from knn._scores import accuracy
-from knn._targets import as_labels, of_kept_rows
-from knn._validation import Array, Floats, Integers
-from knn._voting import TieBreak, Weights, vote
+from knn._data.labels import Labels
+from knn._data.targets import as_labels, of_kept_rows
+from knn._estimators.fitted import Fitted
+from knn._estimators.predictor import NeighborPredictor
+from knn._estimators.protocol import with_parameters
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.errors import sklearn_exception
+from knn._runtime.types import Array, ClassWeight, Data, Seed, Tags
+from knn._voting.outcomes import Classes
+from knn._voting.scores import accuracy
+from knn._voting.votes import TieBreak
 
 __all__ = ["KNeighborsClassifier"]
 
 
-class KNeighborsClassifier(NeighborPredictor):
+@with_parameters
+class KNeighborsClassifier(NeighborPredictor[Classes]):
     """Predict the class that most of a row's nearest training rows have.
+
+    It takes arrays, and pandas or polars frames with mixed columns and missing cells.
+    `n_neighbors`, `weights` and `n_jobs` can be changed on a fitted model. The other parameters
+    take effect at the next `fit`.
 
     Parameters
     ----------
-    n_neighbors : int, "all" or "auto"
-        How many neighbours vote. "auto" chooses as `select_k` does, into `n_neighbors_`.
-    weights : "uniform", "distance" or callable
-        With "distance" a vote counts 1/d, and neighbours at distance 0 share the whole vote.
-        A callable takes a 2-D array of distances and returns weights of the same shape.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, feature_weights, columns, missing
-        As in `NearestNeighbors`.
-    scale : "auto", "standard", "minmax" or None
-        How columns are scaled. "auto" standardises a data frame and leaves an array as it is.
-    class_weight : None, "balanced" or dict
-        A positive factor on each class's votes. "balanced" divides them by the class's size.
-    tie_break : "nearest", "first" or "random"
-        An even vote goes to the tied class with the nearest neighbour, to the smallest label
-        (scikit-learn's rule), or to one drawn by `random_state` and the query's values.
-    random_state : int, Generator, RandomState or None
-        Seeds `tie_break="random"`.
+    {predictor_options}
+    {vote_options}
 
     Attributes
     ----------
-    classes_ : ndarray
-        The labels, sorted. A list of such arrays if `y` has several columns.
-    scale_ : "standard", "minmax" or None
-        The scaling in use.
-    columns_ : dict
-        Each column's kind.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted. It is a list of such arrays if `y` had several columns.
+    {fitted_predictor}
+
+    References
+    ----------
+    {cover_hart}
+
+    S. A. Dudani, "The distance-weighted k-nearest-neighbor rule", IEEE Transactions on Systems,
+    Man, and Cybernetics SMC-6(4), 325-327, 1976.
 
     Examples
     --------
-    >>> model = KNeighborsClassifier(3).fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> import knn
+    >>> X, y = [[0], [1], [4], [5]], ["low", "low", "high", "high"]
+    >>> model = knn.KNeighborsClassifier(3).fit(X, y)
     >>> model.predict([[0.8], [4.2]]).tolist()
     ['low', 'high']
     >>> model.predict_proba([[0.8]]).round(2)
     array([[0.33, 0.67]])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int | str = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int | None = None,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: Mapping[str, Any] | None = None,
-        n_jobs: int | None = None,
-        scale: str | None = "auto",
-        feature_weights: Any = None,
-        columns: Mapping[Any, Any] | None = None,
-        missing: str = "auto",
-        class_weight: str | Mapping[Any, float] | None = None,
-        tie_break: str = "nearest",
-        random_state: Any = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.scale = scale
-        self.feature_weights = feature_weights
-        self.columns = columns
-        self.missing = missing
-        self.class_weight = class_weight
-        self.tie_break = tie_break
-        self.random_state = random_state
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+    tie_break: str = "nearest"
+    random_state: Seed = None
 
-    def _fit(self, X: Any, y: Any) -> None:
-        ties = TieBreak(self.tie_break, self.random_state)
-        space, rows = self._fit_space(X)
-        y = of_kept_rows(as_labels, y, space.n_rows, space.kept)
-        if y.shape[1:] == (1,):
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-                sklearn_exception("DataConversionWarning", UserWarning),
-                stacklevel=3,
-            )
-        outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
-        self._fit_index(space, rows, y)
-        self._keep_labels(outputs, ties)
+    _outcome_type = Classes
 
-    def _keep_labels(self, outputs: list[Labels], ties: TieBreak) -> None:
-        self._outputs, self._ties = outputs, ties
-        self.classes_ = _one_or_all([labels.classes for labels in outputs])
+    @property
+    def classes_(self) -> Any:
+        """The labels, sorted. A list of such arrays if `y` had several columns."""
+        return _one_or_all([labels.classes for labels in self._state.outcome.outputs])
 
-    def predict(self, X: Any) -> Array:
-        """Each row's class. With `X=None`, each training row's, from its other neighbours."""
-        winners = self._vote(X, probabilities=False)
+    def predict(self, X: Data | None) -> Array:
+        """Predict each query's class by the vote of its neighbours.
+
+        Parameters
+        ----------
+        {X_or_None}
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The winning labels, in the type of the training labels. There is a column for each
+            column of `y`, if it had several.
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.KNeighborsClassifier(1).fit([[0], [1], [5]], ["a", "a", "b"])
+        >>> model.predict([[0.4], [4]]).tolist()
+        ['a', 'b']
+        >>> model.predict(None).tolist()
+        ['a', 'a', 'a']
+        """
+        outputs = (outcome := self._state.outcome).outputs
+        winners = self._predict(X, outcome.winners, len(outputs))
         if len(winners) == 1:
-            return self.classes_[winners[0][:, 0]]
+            return outputs[0].classes[winners[0][:, 0]]
         return np.column_stack(list(map(np.take, self.classes_, winners)))
 
-    def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote, in the order of `classes_`. Its argmax is `predict`.
+    def predict_proba(self, X: Data | None) -> Any:
+        """Give each class's share of the vote of each query's neighbours.
 
-        If `y` had several columns, a list with an array for each.
+        The largest share is always that of the class which `predict` gives. Where a tie would
+        hide this, the winner's share is raised to the next floating-point number.
+
+        Parameters
+        ----------
+        {X_or_None}
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            The shares, as float64, in the order of `classes_`. If `y` had several columns, the
+            result is a list with such an array for each.
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.KNeighborsClassifier(4).fit([[0], [1], [2], [5]], list("aaab"))
+        >>> model.predict_proba([[1]])
+        array([[0.75, 0.25]])
         """
-        return _one_or_all(self._vote(X, probabilities=True))
+        outcome = self._state.outcome
+        width = sum(len(labels.classes) for labels in outcome.outputs)
+        return _one_or_all(self._predict(X, outcome.shares, width))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict(X)`. With `X=None`, the leave-one-out accuracy."""
+    def score(self, X: Data | None, y: Data, sample_weight: Data | None = None) -> float:
+        """Measure the accuracy of the predictions for `X`.
+
+        Parameters
+        ----------
+        {X_or_None}
+            That gives the leave-one-out accuracy. `knn.distributed` refuses None.
+        y : array-like of shape (n_queries,) or (n_queries, n_outputs)
+            The true labels.
+        {sample_weight}
+
+        Returns
+        -------
+        accuracy : float
+            The share of queries whose every label is predicted correctly, from 0 to 1.
+
+        Examples
+        --------
+        >>> import knn
+        >>> X, y = [[0], [1], [2], [9]], ["a", "a", "a", "b"]
+        >>> model = knn.KNeighborsClassifier(1).fit(X, y)
+        >>> model.score(X, y), model.score(None, y)
+        (1.0, 0.75)
+        """
         predicted = np.asarray(self.predict(X))
         truth = as_labels(y, len(predicted))
         if truth.size == predicted.size > 0:
-            columns = truth.reshape(len(truth), -1).T
-            truth = np.column_stack(list(map(Labels.respelled, self._outputs, columns)))
+            outputs, columns = self._state.outcome.outputs, truth.reshape(len(truth), -1).T
+            truth = np.column_stack(list(map(Labels.respelled, outputs, columns)))
         return accuracy(truth, predicted, sample_weight)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_label=True)
         return tags
 
-    def _vote(self, X: Any, probabilities: bool) -> list[Array]:
-        """For each column of y, the winners' codes or every class's probability."""
-        index, queries = self._queries(X)
-        width = sum(len(labels.classes) if probabilities else 1 for labels in self._outputs)
-        return self._predict(index, queries, self._voter(queries, probabilities), width)
-
-    def _voter(self, queries: Floats | None, probabilities: bool) -> Decide:
-        draws = self._ties.draw(lambda: self._index.data if queries is None else queries)
-
-        def decide(
-            indices: Integers, weights: Floats | None, places: Places, ks: Integers
-        ) -> list[Array]:
-            lots = None if draws is None else draws[places]
-            results: list[Array] = []
-            for labels in self._outputs:
-                shares = np.zeros((len(indices), len(labels.classes))) if probabilities else None
-                winners = vote(
-                    indices, weights, labels, self._ties.rule, lots, ks, self.n_jobs, shares
-                )
-                results.append(winners if shares is None else shares)
-            return results
-
-        return decide
-
-    def _labels_at(self, indices: Integers) -> tuple[Array, Any]:
-        labels = [classes[codes[indices]] for classes, codes, _ in self._outputs]
-        if len(labels) > 1:
-            return np.stack(labels, axis=-1), 1
-        return labels[0], self._outputs[0].weights[self._outputs[0].codes[indices]]
-
-    def _leave_out_scoring(self) -> tuple[Decide, Callable[[Floats], Floats]]:
-        voter = self._voter(None, probabilities=False)
-
-        def hits(
-            indices: Integers, weights: Floats | None, places: Places, ks: Integers
-        ) -> list[Array]:
-            outputs = zip(voter(indices, weights, places, ks), self._outputs, strict=True)
-            return [np.all([won == labels.codes[places, None] for won, labels in outputs], axis=0)]
-
-        return hits, lambda accuracies: accuracies
+    def _fit(self, X: Data, y: Data) -> Fitted[Classes]:
+        ties = TieBreak.of(self.tie_break, self.random_state)
+        preprocessor, rows = self._preprocess(X)
+        y = of_kept_rows(as_labels, y, preprocessor.n_rows, preprocessor.kept)
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warnings.warn(message, sklearn_exception("DataConversionWarning", UserWarning), 3)
+        outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
+        return self._index(preprocessor, rows, (y, True), Classes(outputs, ties))
 
 
-def _one_or_all(arrays: list[Array]) -> Any:
+def _one_or_all(arrays: list[Array]) -> Array | list[Array]:
     return arrays[0] if len(arrays) == 1 else arrays
+
+
+fill_docstrings(globals())

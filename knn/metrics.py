@@ -7,184 +7,239 @@ are those that an index on `Y` returns.
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from knn._cells import has_columns
-from knn._gaps import with_gaps
-from knn._matrices import few_distances, fill, pair
-from knn._measure import PLAIN, Measure, canonical
-from knn._space import Space
-from knn._validation import Floats, as_array, check_choice, check_memory
+from knn._data.arrays import as_array
+from knn._data.preprocessor import Options, Preprocessor
+from knn._data.table import has_columns
+from knn._metrics.fitted import PLAIN_FITS, FittedMetric, fit_to_table
+from knn._metrics.table import FORMULAS, Metric, named
+from knn._runtime.checks import check_choice
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.limits import check_memory
+from knn._runtime.matrices import few_distances, fill, pair
+from knn._runtime.types import Columns, ColumnWeights, Data, Floats, Parameters
+
+__all__ = ["paired_distances", "pairwise_distances", "pairwise_similarities"]
 
 _AUTO = "auto"
-_COMPLEMENTED = ("hamming", "gower", "cosine")
-# For an empty row of Y, which is never a neighbour: in general, and under gower.
-_FARTHEST = {
-    None: (math.inf, 1),
-    "inverse": (0, 0.5),
-    "negative": (-math.inf, -1),
-    "complement": (-math.inf, 0),
-}
 
 
 def pairwise_distances(
-    X: Any,
-    Y: Any = None,
+    X: Data,
+    Y: Data | None = None,
     metric: str = "euclidean",
     n_jobs: int | None = None,
     *,
     condensed: bool = False,
-    columns: Any = None,
+    columns: Columns | None = None,
     scale: str | None = "auto",
     missing: str = "auto",
-    **params: Any,
+    **params: ColumnWeights | None,
 ) -> Floats:
-    """The distance from each row of `X` to each row of `Y`, or of `X` itself.
+    """Compute the distance from each row of `X` to each row of `Y`, or of `X` itself.
 
-    With `condensed`, only those above the diagonal, flat, as SciPy's `pdist` gives them.
+    Parameters
+    ----------
+    {matrix_X_Y}
+    {metric}
+    {n_jobs}
+    condensed : bool, default=False
+        Whether to return only the distances above the diagonal, row after row in a flat array,
+        which is the form that SciPy's `linkage` takes. `Y` must then be None.
+    {table_options}
+    {table_params}
 
-    >>> pairwise_distances([[0, 2], [2, 0], [3, 1], [5, 1]], metric="manhattan")[0]
-    array([0., 4., 4., 6.])
+    Returns
+    -------
+    distances : ndarray of shape (n_rows_X, n_rows_Y)
+        The distances: float32 if the rows that are searched are, and otherwise float64. If
+        `condensed` is true, the shape is (n_rows_X * (n_rows_X - 1) / 2,).
+
+    References
+    ----------
+    {gower}
+
+    Examples
+    --------
+    >>> import knn
+    >>> X = [[0, 0], [3, 4], [6, 8]]
+    >>> knn.pairwise_distances([[0, 0]], X, metric="manhattan")
+    array([[ 0.,  7., 14.]])
+    >>> knn.pairwise_distances(X, condensed=True)
+    array([ 5., 10.,  5.])
     """
-    if (
-        type(metric) is str
-        and columns is None
-        and scale is missing is _AUTO
-        and not (params or condensed)
-    ):
-        matrix = few_distances(X, Y, PLAIN.get(metric), n_jobs, None, False)
+    is_plain = columns is None and scale is missing is _AUTO and not (params or condensed)
+    if is_plain and type(metric) is str:
+        matrix: Any = few_distances(X, Y, PLAIN_FITS.get(metric), n_jobs, None, False)
         if matrix is not None:
             return matrix
-    return _matrix(None, X, Y, metric, n_jobs, condensed, columns, scale, missing, **params)
+    options = Options(scale, columns, missing, n_jobs)
+    return _matrix(None, X, Y, named(metric), options, condensed, **params)
 
 
 def paired_distances(
-    X: Any,
-    Y: Any,
+    X: Data,
+    Y: Data,
     metric: str = "euclidean",
     n_jobs: int | None = None,
     *,
-    columns: Any = None,
+    columns: Columns | None = None,
     scale: str | None = "auto",
     missing: str = "auto",
-    **params: Any,
+    **params: ColumnWeights | None,
 ) -> Any:
-    """The distance from each row of `X` to the same row of `Y`. Two 1-D points give a float.
+    """Compute the distance from each row of `X` to the same row of `Y`.
 
-    >>> paired_distances([0, 0], [3, 4])
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_rows, n_features) or (n_features,)
+        The rows to measure from, or a single point. A pandas or polars frame may have columns of
+        mixed kinds.
+    Y : array-like or data frame of shape (n_rows, n_features) or (n_features,)
+        The rows to measure to, or a single point. They are the rows that are searched: the
+        precision, scaling, ranges and covariance come from them.
+    {metric}
+    {n_jobs}
+    {table_options}
+    {table_params}
+
+    Returns
+    -------
+    distances : ndarray of shape (n_rows,), or float
+        The distance within each pair of rows. Two single points give a float.
+
+    Examples
+    --------
+    >>> import knn
+    >>> knn.paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]])
+    array([5., 1.])
+    >>> knn.paired_distances([0, 0], [3, 4])
     5.0
     """
     if Y is None:
         raise TypeError("Y must hold a row for each row of X, not None.")
     if type(metric) is str and columns is None and scale is missing is _AUTO and not params:
-        distance = few_distances(X, Y, PLAIN.get(metric), n_jobs, None, True)
+        distance = few_distances(X, Y, PLAIN_FITS.get(metric), n_jobs, None, True)
         if distance is not None:
             return distance
     points = _is_point(X, "X") and _is_point(Y, "Y")
     if points:
         X, Y = (np.asarray(point)[None] if hasattr(point, "ndim") else [point] for point in (X, Y))
-    space, measure, rows, queries = _prepare(X, Y, metric, n_jobs, columns, scale, missing, params)
-    space.check_no_empty_rows("Y")
-    if queries is None or len(queries) != space.n_rows:
-        raise ValueError(f"X has {len(X)} rows, but Y has {space.n_rows}.")
-    distances = np.empty(space.n_rows, space.dtype)
-    pair(queries, rows, measure, distances, n_jobs, "Y")
+    options = Options(scale, columns, missing, n_jobs)
+    preprocessor, fitted, rows, queries = _prepare(X, Y, named(metric), options, params)
+    preprocessor.check_no_empty_rows("Y")
+    assert queries is not None
+    if len(queries) != len(rows):
+        raise ValueError(f"X has {len(queries)} rows, but Y has {len(rows)}.")
+    distances = np.empty(len(rows), preprocessor.dtype)
+    pair(queries, rows, fitted, distances, n_jobs, "Y")
     return float(distances[0]) if points else distances
 
 
 def pairwise_similarities(
-    X: Any,
-    Y: Any = None,
+    X: Data,
+    Y: Data | None = None,
     metric: str = "euclidean",
     kind: str = "inverse",
     n_jobs: int | None = None,
     **options: Any,
 ) -> Floats:
-    """`pairwise_distances` turned round, so that larger means closer.
+    """Compute how similar each row of `X` is to each row of `Y`, or of `X` itself.
 
-    `kind` is "inverse" for 1 / (1 + d), "negative" for −d, or "complement" for 1 − d. The last is
-    for hamming and gower, which lie within [0, 1], and for cosine, where it gives the cosine.
+    Parameters
+    ----------
+    {matrix_X_Y}
+    {metric}
+    kind : {"inverse", "negative", "complement"}, default="inverse"
+        How a distance d becomes a similarity. "inverse" gives 1 / (1 + d), "negative" gives −d,
+        and "complement" gives 1 − d. The last is only for "hamming" and "gower", which lie
+        between 0 and 1, and for "cosine", where it gives the cosine itself.
+    {n_jobs}
+    **options
+        The keywords under Other Parameters, and the metric's parameters.
+        {metric_keywords}
 
-    >>> pairwise_similarities([[0], [1], [3]])[0]
-    array([1.  , 0.5 , 0.25])
+    Returns
+    -------
+    similarities : ndarray of shape (n_rows_X, n_rows_Y)
+        A matrix in which larger means closer. It is float32 if the rows that are searched are,
+        and otherwise float64.
+
+    Other Parameters
+    ----------------
+    condensed : bool, default=False
+        Whether to return only the values above the diagonal, row after row in a flat array. `Y`
+        must then be None.
+    {table_options}
+
+    Examples
+    --------
+    >>> import knn
+    >>> knn.pairwise_similarities([[0]], [[0], [1], [3]])
+    array([[1.  , 0.5 , 0.25]])
     """
     check_choice(kind, "kind", ("inverse", "negative", "complement"))
-    if kind == "complement" and canonical(metric) not in _COMPLEMENTED:
-        raise ValueError(
-            f"kind='complement' needs a bounded metric ({', '.join(_COMPLEMENTED)}), "
-            f"not {metric!r}. Use 'inverse'."
-        )
+    if kind == "complement" and not named(metric).bounded:
+        bounded = ", ".join(other.name for other in FORMULAS if other.bounded)
+        wanted = f"a bounded metric ({bounded}), not {metric!r}"
+        raise ValueError(f"kind='complement' needs {wanted}. Use 'inverse'.")
     if type(metric) is str and not options:
-        matrix = few_distances(X, Y, PLAIN.get(metric), n_jobs, kind, False)
+        matrix: Any = few_distances(X, Y, PLAIN_FITS.get(metric), n_jobs, kind, False)
         if matrix is not None:
             return matrix
-    return _matrix(kind, X, Y, metric, n_jobs, **options)
+    known = options.pop("scale", _AUTO), options.pop("columns", None), options.pop("missing", _AUTO)
+    return _matrix(kind, X, Y, named(metric), Options(*known, n_jobs), **options)
 
 
 def _matrix(
-    turn: str | None,
-    X: Any,
-    Y: Any,
-    metric: str,
-    n_jobs: int | None,
+    similarity: str | None,
+    X: Data,
+    Y: Data | None,
+    metric: Metric,
+    options: Options,
     /,
     condensed: bool = False,
-    columns: Any = None,
-    scale: str | None = "auto",
-    missing: str = "auto",
-    **params: Any,
+    **params: object,
 ) -> Floats:
     if condensed and Y is not None:
         raise ValueError("condensed=True is for the rows of X among themselves. Pass no Y.")
-    space, measure, rows, queries = _prepare(X, Y, metric, n_jobs, columns, scale, missing, params)
-    n = space.n_rows
+    preprocessor, fitted, rows, queries = _prepare(X, Y, metric, options, params)
+    n, dtype = preprocessor.n_rows, preprocessor.dtype
     m = n if queries is None else len(queries)
     size = n * (n - 1) // 2 if condensed else m * n
-    check_memory(size * space.dtype.itemsize, f"The distances of {m:,} × {n:,} rows")
-    matrix = np.empty(size if condensed else (m, len(rows)), space.dtype)
-    fill(queries, rows, measure, matrix, n_jobs, "X" if Y is None else "Y", turn)
-    if space.kept is None:
+    check_memory(size * dtype.itemsize, f"The distances of {m:,} × {n:,} rows")
+    matrix = np.empty(size if condensed else (m, len(rows)), dtype)
+    fill(queries, rows, fitted, matrix, options.n_jobs, "X" if Y is None else "Y", similarity)
+    if preprocessor.kept is None:
         return matrix
-    whole = np.full((m, n), _FARTHEST[turn][space.metric == "gower"], space.dtype)
-    whole[:, space.kept] = matrix
+    d = metric.farthest  # An empty row of Y is never a neighbour.
+    far = {None: d, "inverse": 1 / (1 + d), "negative": -d, "complement": 1 - d}[similarity]
+    whole = np.full((m, n), far, dtype)
+    whole[:, preprocessor.kept] = matrix
     return whole
 
 
-class _Prepared(NamedTuple):
-    space: Space
-    measure: Measure
-    rows: Floats
-    queries: Floats | None
-
-
 def _prepare(
-    X: Any,
-    Y: Any,
-    metric: str,
-    n_jobs: int | None,
-    columns: Any,
-    scale: str | None,
-    missing: str,
-    params: dict[str, Any],
-) -> _Prepared:
-    name, training = ("X", X) if Y is None else ("Y", Y)
-    space, rows = Space.fit(
-        training, canonical(metric), scale, columns, missing, "the distance to Y", n_jobs, name=name
-    )
-    measure, rows = space.measure(params, rows, n_jobs, name)
-    queries = None
+    X: Data, Y: Data | None, metric: Metric, options: Options, params: Parameters
+) -> tuple[Preprocessor, FittedMetric, Floats, Floats | None]:
+    """What `Y` fixes, then the mapped rows of `Y` and of `X`. Without `Y`, `X` takes its place."""
+    (name, training), n_jobs = ("X", X) if Y is None else ("Y", Y), options.n_jobs
+    preprocessor, rows = Preprocessor.fit(training, metric, options, "the distance to Y", name)
+    fitted, rows = fit_to_table(preprocessor, rows, params, n_jobs, name)
     if Y is None:
-        space.check_no_empty_rows()
-    else:
-        queries, has_gaps = space.transform(X, n_jobs)
-        if has_gaps and not space.has_gaps:
-            measure, rows = with_gaps(measure, rows)
-        queries = measure.mapped(queries, "X", n_jobs)
-    return _Prepared(space, measure, rows, queries)
+        preprocessor.check_no_empty_rows()
+        return preprocessor, fitted, rows, None
+    queries, has_missing = preprocessor.transform(X, n_jobs)
+    if has_missing and not preprocessor.has_missing:
+        fitted, rows = fitted.with_missing(rows)
+    return preprocessor, fitted, rows, fitted.mapped(queries, "X", n_jobs)
 
 
-def _is_point(value: Any, name: str) -> bool:
+def _is_point(value: Data, name: str) -> bool:
     return not has_columns(value) and as_array(value, name).ndim == 1
+
+
+fill_docstrings(globals())

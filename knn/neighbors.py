@@ -2,125 +2,122 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 
-from knn._search import NeighborSearch, check_mode, search
-from knn._targets import read_target
-from knn._validation import FLOAT64, Array, Floats, Integers, as_numbers
+from knn._data.targets import read_target
+from knn._estimators.base import NeighborSearch
+from knn._estimators.learner import MetricLearner
+from knn._estimators.protocol import with_parameters
+from knn._runtime.checks import check_choice
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.types import FLOAT64, Array, Data, Integers
+from knn._search.searcher import Listing, as_radii
 
 __all__ = ["NearestNeighbors"]
 
 
-class NearestNeighbors(NeighborSearch):
+@with_parameters
+class NearestNeighbors(NeighborSearch[None]):
     """Find the nearest training rows, or all those within a radius.
+
+    It takes arrays, and pandas or polars frames with mixed columns and missing cells.
+    `n_neighbors`, `radius` and `n_jobs` can be changed on a fitted model. The other parameters
+    take effect at the next `fit`.
 
     Parameters
     ----------
-    n_neighbors : int or "all"
-        The default of `kneighbors` and `kneighbors_graph`.
-    radius : float
-        The default of `radius_neighbors` and `radius_neighbors_graph`.
-    algorithm : "auto", "kd_tree" or "brute"
-        The kind of index, which changes the speed and never the answer. "ball_tree" means "auto".
-    leaf_size : int or None
-        The most rows in a leaf of a tree. None suits it to the data.
-    metric : str or callable
-        "minkowski", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "mahalanobis", "cosine",
-        "haversine", "hamming", "gower", "precomputed", a function of two rows, or an `NCA` or
-        `LMNN`, a copy of which is fitted into `metric_`.
-    p : float
-        The power of "minkowski", above 0. Other metrics ignore it.
-    metric_params : dict or None
-        The metric's keywords, such as the column weights `w`. A `p` here overrides the other.
-    n_jobs : int or None
-        The number of threads. None uses every core that the process may use.
-    scale : "auto", "standard", "minmax" or None
-        How columns are scaled. "auto" standardises numeric columns only beside other kinds, so
-        that otherwise distances keep their unit.
-    feature_weights : array, dict, "mutual_info" or None
-        A weight on each column's term. A dict names some columns, and the rest have weight 1.
-        `feature_weights_` holds those in use.
-    columns : dict or None
-        Overrides kinds, by name or position: "numeric", "ordinal", "nominal", "exact" (nominal,
-        keeping every spelling apart), "ignore", or a list of levels in order.
-    missing : "auto", "allow" or "error"
-        "auto" allows missing cells in data frames, and refuses NaN in arrays.
+    n_neighbors : int or "all", default=5
+        The number of neighbours that `kneighbors` and `kneighbors_graph` find unless they are
+        given another, and that `explain` shows. "all" means every training row.
+    {search_options}
+    {search_scale}
+    {column_options}
+    radius : float, default=1.0
+        The radius of `radius_neighbors` and `radius_neighbors_graph`, unless they are given one.
 
     Attributes
     ----------
-    scale_ : "standard", "minmax" or None
-        The scaling in use.
-    columns_ : dict
-        Each column's kind.
+    {fitted_search}
 
     Examples
     --------
-    >>> model = NearestNeighbors(2).fit([[0, 0], [3, 4], [6, 8]])
+    >>> import knn
+    >>> model = knn.NearestNeighbors(2).fit([[0, 0], [3, 4], [6, 8]])
     >>> model.kneighbors([[6, 8]])
     (array([[0., 5.]]), array([[2, 1]]))
     >>> model.radius_neighbors([[0, 0]], radius=5, return_distance=False)[0]
     array([0, 1])
     """
 
-    _scales_frames = False
+    _: KW_ONLY
+    radius: float = 1.0
 
-    def __init__(
-        self,
-        n_neighbors: int | str = 5,
-        *,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int | None = None,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: Mapping[str, Any] | None = None,
-        n_jobs: int | None = None,
-        scale: str | None = "auto",
-        feature_weights: Any = None,
-        columns: Mapping[Any, Any] | None = None,
-        missing: str = "auto",
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.scale = scale
-        self.feature_weights = feature_weights
-        self.columns = columns
-        self.missing = missing
+    def fit(self, X: Data, y: Data | None = None) -> Self:
+        """Index the training rows. A fit that fails leaves the model as it was.
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the rows of `X`. `y` is only for a learned metric or learned weights."""
+        Parameters
+        ----------
+        {training_X}
+        y : array-like of shape (n_rows,) or None, default=None
+            Each row's class for a learned metric, or its class or value for
+            ``feature_weights="mutual_info"``. Otherwise it is ignored.
+
+        Returns
+        -------
+        {self}
+
+        Examples
+        --------
+        >>> import knn
+        >>> knn.NearestNeighbors().fit([[0, 0], [3, 4], [6, 8]]).n_samples_fit_
+        3
+        """
         if self.radius is not None:
-            _check_radius(self.radius)
-        space, rows = self._fit_space(X)
-        if space.metric == "learned":
-            self._fit_index(space, rows, *read_target(y, "classes", space.n_rows, space.kept))
-        elif isinstance(self.feature_weights, str):
-            self._fit_index(space, rows, *read_target(y, "auto", space.n_rows, space.kept))
-        else:
-            self._fit_index(space, rows, None)
+            as_radii(self.radius, "radius", np.size(self.radius), FLOAT64)
+        preprocessor, rows = self._preprocess(X)
+        is_learned, target = isinstance(self.metric, MetricLearner), None
+        if is_learned or isinstance(self.feature_weights, str):
+            kind = "classes" if is_learned else "auto"
+            target = read_target(y, kind, preprocessor.n_rows, preprocessor.kept)
+        self._fitted = self._index(preprocessor, rows, target, None)
         return self
 
     def radius_neighbors(
         self,
-        X: Any = None,
-        radius: Any = None,
+        X: Data | None = None,
+        radius: Data | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """`(distances, indices)` of the training rows within `radius`, or only the indices.
+        """Find all the training rows within a radius of each query.
 
-        Each is an object array that holds an array for each row of `X`, nearest first whatever
-        `sort_results` says. `radius` is one value or one for each row, and includes the boundary.
-        Without `X`, the queries are the training rows, each leaving itself out.
+        Parameters
+        ----------
+        {optional_X}
+        {radius}
+        {return_distance}
+        {sort_results}
+
+        Returns
+        -------
+        distances : object ndarray of shape (n_queries,)
+            For each query, an array of the distances in rising order. It is returned only if
+            `return_distance` is true.
+        indices : object ndarray of shape (n_queries,)
+            For each query, an array of the neighbours' positions among the training rows.
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.NearestNeighbors().fit([[0], [1], [5]])
+        >>> distances, indices = model.radius_neighbors([[2], [9]], radius=2)
+        >>> distances[0], indices[0]
+        (array([1., 2.]), array([1, 0]))
+        >>> len(indices[1])
+        0
         """
         distances, indices, offsets = self._within(X, radius)
         neighbors = _split(indices, offsets)
@@ -128,32 +125,47 @@ class NearestNeighbors(NeighborSearch):
 
     def radius_neighbors_graph(
         self,
-        X: Any = None,
-        radius: Any = None,
+        X: Data | None = None,
+        radius: Data | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """`radius_neighbors` as a SciPy CSR matrix of ones, or with `mode="distance"` distances."""
-        check_mode(mode)
+        """Give the training rows within a radius of each query as a sparse matrix.
+
+        Parameters
+        ----------
+        {optional_X}
+        {radius}
+        {mode}
+        {sort_results}
+
+        Returns
+        -------
+        {graph}
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.NearestNeighbors(radius=2).fit([[0], [1], [5]])
+        >>> model.radius_neighbors_graph().toarray()
+        array([[0., 1., 0.],
+               [1., 0., 0.],
+               [0., 0., 0.]])
+        """
+        check_choice(mode, "mode", ("connectivity", "distance"))
         return self._graph(*self._within(X, radius), mode)
 
-    def _within(self, X: Any, radius: Any) -> tuple[Floats, Integers, Integers]:
-        index, queries = self._queries(X)
-        radii = _check_radius(self.radius if radius is None else radius)
-        count = self.n_samples_fit_ if queries is None else len(queries)
-        if radii.shape not in ((), (count,)):
-            raise ValueError(f"radius must be one value or {count}, but has shape {radii.shape}.")
-        distances, indices, offsets = search(index.query_radius, queries, radii, n_jobs=self.n_jobs)
-        return distances, self._space.original(indices), offsets
-
-
-def _check_radius(radius: Any) -> Floats:
-    radii = as_numbers(radius, "radius", FLOAT64)
-    if not (radii >= 0).all():
-        raise ValueError(f"radius must be at least 0, not {radii.min()}.")
-    return radii
+    def _within(self, X: Data | None, radius: Data | None) -> Listing:
+        searcher, queries = self._state.read(X, self.n_jobs)
+        count = len(searcher if queries is None else queries)
+        radii = as_radii(self.radius if radius is None else radius, "radius", count, searcher.dtype)
+        distances, indices, offsets = searcher.within(queries, radii, self.n_jobs, "X")
+        return distances, self._state.preprocessor.original(indices), offsets
 
 
 def _split(flat: Array, offsets: Integers) -> Array:
     bounds = offsets.tolist()
     return np.fromiter(map(flat.__getitem__, map(slice, bounds, bounds[1:])), object)
+
+
+fill_docstrings(globals())

@@ -2,107 +2,97 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
 
 import numpy as np
 
-from knn._features import Features
-from knn._protocol import Transformer
-from knn._scaling import Moments, Scaling
-from knn._validation import Floats
+from knn._data.scaling import Moments, Scaling
+from knn._estimators.protocol import with_parameters
+from knn._estimators.scaler import Scaler, statistic
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.types import Floats
 
 __all__ = ["MinMaxScaler", "StandardScaler"]
 
 
-class _Scaler(Transformer):
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Measure the columns of `X`. `y` is ignored."""
-        self._fit(X)
-        return self
-
-    def transform(self, X: Any) -> Any:
-        """A scaled copy of `X`: float32 if it is, or float64."""
-        self._check_fitted()
-        rows = self._features.read(X)
-        return self._as_output(self._scaling.apply(rows, rows.dtype), X)
-
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Measure the columns of `X` and return a scaled copy. `y` is ignored."""
-        rows = self._fit(X)
-        return self._as_output(self._scaling.apply(rows, rows.dtype), X)
-
-    def inverse_transform(self, X: Any) -> Floats:
-        """Scaled rows in their original units."""
-        self._check_fitted()
-        return self._scaling.undo(self._features.read(X))
-
-    def _fit(self, X: Any) -> Floats:
-        features, rows = Features.of_numbers(X, type(self).__name__)
-        self._scaling = self._learn(Moments.measure(rows))
-        self._features = features
-        return rows
-
-    def _learn(self, moments: Moments) -> Scaling:
-        """Set the public attributes and return the scaling."""
-        raise NotImplementedError
-
-
-class StandardScaler(_Scaler):
+@with_parameters
+class StandardScaler(Scaler):
     """Scale each column to mean 0 and population standard deviation 1.
 
-    A constant column becomes exactly 0.
+    A constant column becomes exactly 0 when its mean is subtracted.
 
     Parameters
     ----------
-    with_mean, with_std : bool
-        Whether to subtract the mean, and whether to divide by the standard deviation.
+    with_mean : bool, default=True
+        Whether to subtract each column's mean.
+    with_std : bool, default=True
+        Whether to divide by each column's standard deviation.
 
     Attributes
     ----------
-    mean_, scale_ : ndarray
-        Each column's mean and standard deviation. A constant column's `scale_` is 1.
+    mean_ : ndarray of shape (n_features,)
+        Each column's mean.
+    scale_ : ndarray of shape (n_features,)
+        Each column's standard deviation, or 1 if the column is constant.
+    {fitted_columns}
 
     Examples
     --------
-    >>> StandardScaler().fit_transform([[1, 14.62], [3, 14.62]])
+    >>> import knn
+    >>> knn.StandardScaler().fit_transform([[1, 14.62], [3, 14.62]])
     array([[-1.,  0.],
            [ 1.,  0.]])
     """
 
-    def __init__(self, *, with_mean: bool = True, with_std: bool = True) -> None:
-        self.with_mean = with_mean
-        self.with_std = with_std
+    _: KW_ONLY
+    with_mean: bool = True
+    with_std: bool = True
 
-    def _learn(self, moments: Moments) -> Scaling:
+    _statistics = "mean_", "scale_"
+    mean_ = statistic("mean_", "Each column's mean.")
+    scale_ = statistic("scale_", "Each column's standard deviation, or 1 if it is constant.")
+
+    def _learn(self, moments: Moments) -> tuple[Scaling, Floats, Floats]:
         for name in ("with_mean", "with_std"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {value!r}.")
         unit, origin, residual, spread = Scaling.standard(moments)
-        self.mean_, self.scale_ = (origin + residual) / unit, spread / unit
+        mean, scale = (origin + residual) / unit, spread / unit
         if not self.with_mean:
             origin = residual = np.zeros_like(unit)
         if not self.with_std:
-            return Scaling(np.ones_like(unit), origin / unit, residual / unit, np.ones_like(unit))
-        return Scaling(unit, origin, residual, spread)
+            origin, residual = origin / unit, residual / unit
+            unit = spread = np.ones_like(unit)
+        return Scaling(unit, origin, residual, spread), mean, scale
 
 
-class MinMaxScaler(_Scaler):
+class MinMaxScaler(Scaler):
     """Scale each column so that its training values run from 0 to 1.
 
     A constant column becomes exactly 0. Later values outside the training range are not clipped.
 
     Attributes
     ----------
-    data_min_, data_max_ : ndarray
-        Each column's least and greatest training value.
+    data_min_ : ndarray of shape (n_features,)
+        Each column's least training value.
+    data_max_ : ndarray of shape (n_features,)
+        Each column's greatest training value.
+    {fitted_columns}
 
     Examples
     --------
-    >>> MinMaxScaler().fit([[10], [30]]).transform([[15], [50]])
+    >>> import knn
+    >>> knn.MinMaxScaler().fit([[10], [30]]).transform([[15], [50]])
     array([[0.25],
            [2.  ]])
     """
 
-    def _learn(self, moments: Moments) -> Scaling:
-        self.data_min_, self.data_max_ = moments.low, moments.high
-        return Scaling.minmax(moments)
+    _statistics = "data_min_", "data_max_"
+    data_min_ = statistic("data_min_", "Each column's least training value.")
+    data_max_ = statistic("data_max_", "Each column's greatest training value.")
+
+    def _learn(self, moments: Moments) -> tuple[Scaling, Floats, Floats]:
+        return Scaling.minmax(moments), moments.low, moments.high
+
+
+fill_docstrings(globals())

@@ -1,27 +1,79 @@
 """Choose the number of neighbours."""
 
-from __future__ import annotations
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from typing import Any
-
-from knn._leave_out import KChoice
-from knn._predictor import NeighborPredictor
+from knn._estimators.predictor import NeighborPredictor, leave_out_scores
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.types import Data, Floats, Integers
+from knn._voting.leave_out import best_of
 
 __all__ = ["KChoice", "select_k"]
 
 
-def select_k(estimator: Any, X: Any, y: Any, ks: Any = None, groups: Any = None) -> KChoice:
-    """Score each k in `ks` by leave-one-out, from one search. `estimator` is left as it is.
+class KChoice(NamedTuple):
+    """The result of `select_k`: the score of each number of neighbours, and the best one.
 
-    The score is the estimator's own: accuracy, or R². `groups` has a label for each row, such as
-    its patient, and rows of one group do not vote for each other. `ks` defaults to a range that
-    grows with the data.
+    Attributes
+    ----------
+    best_k : int
+        The largest k that has the best score.
+    ks : ndarray of shape (n_ks,)
+        The values of k that were tried, in rising order.
+    scores : ndarray of shape (n_ks,)
+        The leave-one-out score of each: accuracy for a classifier, and R² for a regressor.
 
-    Scaling, column weights and a learned metric are fitted once, on all rows. With the last two,
-    the scores pick k well but flatter the accuracy.
+    Examples
+    --------
+    >>> import knn
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], list("aaabbb")
+    >>> knn.select_k(knn.KNeighborsClassifier(), X, y, ks=[1, 3, 5])
+    KChoice(best_k=3, ks=array([1, 3, 5]), scores=array([1., 1., 0.]))
+    """
 
-    >>> from knn import KNeighborsClassifier
-    >>> choice = select_k(KNeighborsClassifier(), [[0], [1], [2], [7], [8], [9]], list("aaabbb"))
+    best_k: int
+    ks: Integers
+    scores: Floats
+
+
+def select_k(
+    estimator: NeighborPredictor[Any],
+    X: Data,
+    y: Data,
+    ks: Iterable[int] | None = None,
+    groups: Data | None = None,
+) -> KChoice:
+    """Choose the number of neighbours by scoring each k by leave-one-out, from one search.
+
+    Scaling, class weights, column weights and a learned metric are fitted once, on all rows. With
+    the last two, the scores pick k well but overstate the accuracy, so measure that on other rows.
+
+    Parameters
+    ----------
+    estimator : KNeighborsClassifier or KNeighborsRegressor
+        The model whose other parameters are used. A copy is fitted, and this one is unchanged.
+    {training_X}
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        Each row's label for a classifier, or its number for a regressor.
+    ks : iterable of int or None, default=None
+        The values of k to try. None tries every k up to 30 and then steps of 15%. It stops at
+        twice the square root of the number of rows, held between 15 and 200, or sooner if there
+        are too few rows.
+    groups : array-like of shape (n_rows,) or None, default=None
+        A label for each row, such as its patient. Rows of one group do not vote for each other.
+        With None, each row leaves out only itself.
+
+    Returns
+    -------
+    choice : knn.selection.KChoice
+        A named tuple of `best_k`, `ks` and `scores`. The score is accuracy for a classifier and
+        R² for a regressor. Of equal scores, the larger k wins.
+
+    Examples
+    --------
+    >>> import knn
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], list("aaabbb")
+    >>> choice = knn.select_k(knn.KNeighborsClassifier(), X, y)
     >>> choice.best_k, choice.scores.tolist()
     (4, [1.0, 1.0, 1.0, 1.0, 0.0])
     """
@@ -30,5 +82,8 @@ def select_k(estimator: Any, X: Any, y: Any, ks: Any = None, groups: Any = None)
             "estimator must be knn's KNeighborsClassifier or KNeighborsRegressor, "
             f"not {type(estimator).__name__}."
         )
-    model = estimator._unfitted().set_params(n_neighbors=1).fit(X, y)
-    return model._choose_k(ks, groups)
+    tried, scores = leave_out_scores(estimator, X, y, ks, groups)
+    return KChoice(best_of(tried, scores), tried, scores)
+
+
+fill_docstrings(globals())

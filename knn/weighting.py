@@ -2,77 +2,68 @@
 
 from __future__ import annotations
 
-from typing import Any
+from knn._data.preprocessor import Options, Preprocessor
+from knn._data.targets import read_target
+from knn._learning.column_information import column_information
+from knn._metrics.table import named
+from knn._runtime.checks import check_choice
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.types import Columns, Data, Floats
 
-import numpy as np
-
-from knn._features import Features
-from knn._information import Variable, information
-from knn._parallel import run
-from knn._space import Space
-from knn._targets import read_target
-from knn._validation import Array, Floats, check_choice
+__all__ = ["mutual_info"]
 
 
 def mutual_info(
-    X: Any, y: Any, columns: Any = None, *, target: str = "auto", n_jobs: int | None = None
+    X: Data,
+    y: Data,
+    columns: Columns | None = None,
+    *,
+    target: str = "auto",
+    n_jobs: int | None = None,
 ) -> Floats:
-    """The mutual information of each column of `X` with `y`, in nats.
+    """Estimate the mutual information of each column of `X` with `y`.
 
-    `columns` overrides kinds as in the estimators, and an ignored column gets 0. A missing cell
-    counts as one more value. `target` says whether `y` holds "classes" or "numbers"; "auto" takes
-    fractions, and whole numbers that are many and seldom repeated, for numbers.
+    A nominal or ordinal column is compared with classes by counting. Where either side is
+    numeric, the estimate comes from each row's three nearest neighbours. It is deterministic.
+    Counting overstates a column with nearly as many categories as rows, such as an identifier.
 
-    >>> mutual_info([[0, 7], [0, 7], [1, 7], [1, 7]], list("aabb"), {0: "nominal"}).round(3)
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_rows, n_features)
+        The rows. Columns may be of mixed kinds, and a missing cell counts as one more value.
+    y : array-like of shape (n_rows,)
+        Each row's class or number.
+    {columns}
+    target : {"auto", "classes", "numbers"}, default="auto"
+        What `y` holds. "auto" takes it for numbers if it has fractions, or more than 32 distinct
+        numbers that average fewer than ten rows each, and otherwise for classes.
+    {n_jobs}
+
+    Returns
+    -------
+    information : ndarray of shape (n_features,)
+        Each column's information about `y`, in nats. A constant or ignored column has 0.
+
+    References
+    ----------
+    A. Kraskov, H. Stögbauer and P. Grassberger, "Estimating mutual information", Physical
+    Review E 69(6), 066138, 2004.
+
+    B. C. Ross, "Mutual information between discrete and continuous data sets", PLoS ONE 9(2),
+    e87357, 2014.
+
+    Examples
+    --------
+    >>> import knn
+    >>> X, y = [[0, 7], [0, 7], [1, 7], [1, 7]], list("aabb")
+    >>> knn.mutual_info(X, y, columns={0: "nominal"}).round(3)
     array([0.693, 0.   ])
     """
     check_choice(target, "target", ("auto", "classes", "numbers"))
-    space, rows = Space.fit(X, "euclidean", None, columns, "allow", "mutual_info", n_jobs)
-    return _measure(
-        space.features, rows, *read_target(y, target, space.n_rows, space.kept), n_jobs
-    )[0]
+    options = Options(None, columns, "allow", n_jobs)
+    fitted, rows = Preprocessor.fit(X, named("euclidean"), options, "mutual_info")
+    values, are_classes = read_target(y, target, fitted.n_rows, fitted.kept)
+    return column_information(fitted.schema, rows, values, are_classes, n_jobs)[0]
 
 
-def information_weights(
-    features: Features, rows: Floats, y: Array, discrete: bool, n_jobs: int | None
-) -> Floats:
-    """Each column's mutual information, or all 1 if none has more than chance would give."""
-    estimates, chance = _measure(features, rows, y, discrete, n_jobs)
-    return estimates if (estimates > chance).any() else np.ones(features.width)
-
-
-def _measure(
-    features: Features, rows: Floats, y: Array, discrete: bool, n_jobs: int | None
-) -> tuple[Floats, Floats]:
-    """Each column's information, and the most that chance would give, averaged over y's columns."""
-    features.check(rows, "X", gaps=True)
-    targets = [Variable.of(column, discrete) for column in y.reshape(len(y), -1).T]
-    positions, kinds = features.positions, features.kinds
-    results = np.zeros((features.width, 2))
-    threads = n_jobs if len(positions) == 1 else 1
-
-    def measure_columns(start: int, stop: int) -> None:
-        for i in range(start, stop):
-            counted = kinds is not None and kinds[i] != "numeric"
-            each = [_with_gaps(rows[:, i], counted, target, threads) for target in targets]
-            results[positions[i]] = np.mean(each, axis=0)
-
-    # NumPy holds the GIL on short columns, so threads would only take turns.
-    cost = 100 * len(rows) * len(targets) if len(rows) > 2000 else 0
-    run(measure_columns, len(positions), cost, n_jobs)
-    return results[:, 0].copy(), results[:, 1]
-
-
-def _with_gaps(cells: Array, counted: bool, target: Variable, n_jobs: int | None) -> Floats:
-    """By the chain rule: what being missing tells, plus what the known cells do."""
-    known = ~np.isnan(cells)
-    if counted:
-        cells = np.unique(cells, return_inverse=True)[1]
-    if known.all():
-        return information(Variable.of(cells, counted), target, n_jobs)
-    of_known = (
-        Variable.of(cells[known], counted),
-        Variable.of(target.values[known], target.discrete),
-    )
-    presence = information(Variable.of(known, True), target, n_jobs)
-    return presence + known.mean() * information(*of_known, n_jobs)
+fill_docstrings(globals())

@@ -10,7 +10,7 @@ import knn
 
 package = Path(knn.__file__).parent
 assert "site-packages" in package.parts
-for name in ("include/knn.h", "capi.pxd", "py.typed", "_core.pyi"):
+for name in ("include/knn.h", "capi.pxd", "py.typed", "_runtime/native_index.pyi"):
     assert (package / name).exists(), name
 
 target = np.random.default_rng(0).random((300, 2))

@@ -11,15 +11,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from hypothesis import HealthCheck, given, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, seed, settings, strategies as st
 from specimens import answers
 
 import knn
-from knn import _container
+from knn.storage import container
 
 FILES = {
-    file.stem: _container.read(file) for file in sorted(Path(__file__).parent.glob("saved/1/*.knn"))
+    file.stem: container.read(file) for file in sorted(Path(__file__).parent.glob("saved/1/*.knn"))
 }
 NUMBERS = [
     0,
@@ -118,7 +117,7 @@ def fuzz(number, examples, path):
                 i = data.draw(st.integers(0, len(arrays) - 1))
                 with contextlib.suppress(ValueError, IndexError, TypeError):
                     arrays[i] = spoiled(arrays[i], data.draw)
-        _container.write(path, content, arrays)
+        container.write(path, content, arrays)
         try:
             loaded = knn.load(path)
         except ValueError:

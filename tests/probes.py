@@ -5,12 +5,18 @@ from unittest import mock
 import numpy as np
 
 import knn
-from knn import _dispatch, _learning, _parallel, _predictor, _progress, _scaling
+from knn._data import scaling
+from knn._estimators import predictor
+from knn._learning import optimization
+from knn._runtime import dispatch, native_index, progress, records, threads
+from knn.indexes import parts_of
+from knn.storage import container, json_values
 
-INSTRUCTION_SET = _dispatch.INSTRUCTION_SET
-SUPPORTED_SETS = _dispatch.SUPPORTED
+FORMAT = records.FORMAT
+INSTRUCTION_SET = dispatch.INSTRUCTION_SET
+SUPPORTED_SETS = dispatch.SUPPORTED
 
-run_in_ranges = _parallel.run
+run_in_ranges = threads.run
 
 
 def paths_taken(index, Q, k):
@@ -19,30 +25,22 @@ def paths_taken(index, Q, k):
     They are among "packet", "screen", "scan" and "walk". A query that a packet or the screen gave
     up counts for the path that then answered it.
     """
-    # The kernels do not report their paths. The screen shows in the work that they count, but
-    # counting turns packets off, so those are inferred from the shape of the search.
-    queries = index.data if Q is None else np.atleast_2d(np.asarray(Q, index.dtype))
-    (m, d), n = queries.shape, len(index)
-    lanes = {"avx512": 64, "avx2": 32, "baseline": 16}[INSTRUCTION_SET] // index.dtype.itemsize
-    if isinstance(index, knn.KDTree):
-        packed = d <= 3 and k <= 12 and (k > 1 or lanes == 16) and m >= lanes
-        return {"packet", "walk"} if packed else {"walk"}
-    efforts = np.array([effort(index, query[None], k) for query in queries])
-    screen_pays = (efforts != n).any() and n * d > (4096 + 512 * k) * lanes
-    if k <= 16 and n <= 2048 and m >= lanes and not screen_pays:
-        return {"packet"}
-    return {"screen" if work < n else "scan" for work in efforts}
+    searcher, count = parts_of(index)[1], len(index if Q is None else np.atleast_2d(Q))
+    queries = None if Q is None else np.ascontiguousarray(np.atleast_2d(Q), index.dtype)
+    paths = np.zeros(count, np.int64)
+    searcher.search(searcher.mapped(queries, "Q", 1), slice(0, count), k, 1, "Q", paths=paths)
+    return {name for name, path in native_index.PATHS.items() if path in paths}
 
 
 def effort(index, Q, k):
     """The exact measuring that a query takes on average, in rows of a plain scan."""
-    return index._effort(Q, k)
+    return parts_of(index)[1].effort(Q, k)
 
 
 def takes_shortcut(function, *arguments, **options):
     """Whether a search or a distance function answers without the general reading of its input."""
     with (
-        _spy(knn.Index, "_queries") as read_queries,
+        _spy(knn.Index, "_read") as read_queries,
         _spy(knn.metrics, "_prepare") as read_tables,
     ):
         function(*arguments, **options)
@@ -55,16 +53,17 @@ def _spy(owner, name):
 
 def set_chunk_cells(monkeypatch, cells):
     """Make the estimators predict from about so many neighbours at a time."""
-    monkeypatch.setattr(_predictor, "_CHUNK_CELLS", cells)
+    monkeypatch.setattr(predictor, "_CHUNK_CELLS", cells)
 
 
 def set_progress_delay(monkeypatch, seconds):
-    monkeypatch.setattr(_progress, "DELAY", seconds)
+    monkeypatch.setattr(progress, "DELAY", seconds)
 
 
 def leaves_of(tree):
     """The rows in the tree's order, and the leaf of each."""
-    return tree._layout()[0], np.arange(len(tree)) // tree._core.leaf_size
+    searcher = parts_of(tree)[1]
+    return searcher.layout()[0], np.arange(len(tree)) // searcher.native.leaf_size
 
 
 def shard_keys(index):
@@ -74,12 +73,17 @@ def shard_keys(index):
 
 def standardised_in_parts(parts):
     """The parts' rows, scaled by statistics that are measured on each part and then merged."""
-    moments = _scaling.Moments.merge([_scaling.Moments.measure(part) for part in parts])
+    moments = scaling.Moments.merge([scaling.Moments.measure(part) for part in parts])
     rows = np.vstack(parts)
-    return _scaling.Scaling.standard(moments).apply(rows, rows.dtype)
+    return scaling.Scaling.standard(moments).apply(rows, rows.dtype)
 
 
 def objective_of(learner, rows, classes, width, diagonal):
     """The function from a map's entries to the learner's loss and its gradient."""
-    trainer = _learning._Trainer(rows.astype(np.float32), classes, learner._loss(), 1)
-    return _learning._Objective(trainer, trainer._neighbors(trainer.rows), width, diagonal)
+    trainer = optimization._Trainer(rows.astype(np.float32), classes, learner._loss(), 1)
+    return trainer.objective(trainer.neighbors(trainer.rows), width, diagonal)
+
+
+def saved_content(path):
+    """The record in a saved file."""
+    return json_values.decode(*container.read(path))

@@ -12,7 +12,9 @@ cd build/sanitize/lib
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 export LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
 export PYTHONPATH=$PWD PYTHONMALLOC=malloc
-sets=$("$python" -c 'import knn; assert "sanitize" in knn.__file__; print(*knn._dispatch.SUPPORTED)')
+sets=$("$python" -c 'from knn._runtime import dispatch
+assert "sanitize" in dispatch.__file__
+print(*dispatch.SUPPORTED)')
 for name in $sets; do
     echo "KNN_SIMD=$name, sanitized"
     KNN_SIMD=$name "$python" -m pytest -q --capture=sys -c /dev/null -p no:cacheprovider "${@:2}" &

@@ -1,6 +1,7 @@
 """One small fitted object of every kind that can be stored, and the answers that it gives."""
 
 import datetime as dt
+import json
 
 import numpy as np
 import pandas as pd
@@ -121,3 +122,12 @@ def answers(name, fitted):
     parts = why.indices, why.distances, why.weights, why.shares, why.predictions
     parts += (getattr(fitted, "tag_", None),)
     return [p.astype(str) if p.dtype == object else p for p in parts if p is not None]
+
+
+def assert_recorded_answers(file, opened):
+    expected = json.loads(file.with_suffix(".json").read_text())
+    for found, wanted in zip(answers(file.stem, opened), expected, strict=True):
+        if found.dtype.kind == "f":
+            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-9)
+        else:
+            assert found.tolist() == wanted

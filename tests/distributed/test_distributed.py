@@ -157,7 +157,7 @@ def test_sizes_that_do_not_match_are_refused():
     rows = da.from_array(X[:10], 5)
     index = knn.distributed.build_index(rows)
     assert sorted(index.query(Q[0], 10)[1]) == list(range(10))
-    with pytest.raises(ValueError, match="k is 11, but the index has only 10 rows"):
+    with pytest.raises(ValueError, match="k is 11, but there are only 10 rows"):
         index.query(Q, 11)
     with pytest.raises(ValueError, match=r"y has shape \(9,\), but X has 10 rows"):
         knn.distributed.KNeighborsClassifier().fit(rows, Y[:9])

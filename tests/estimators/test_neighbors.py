@@ -76,14 +76,17 @@ def test_no_queries():
     ("call", "message"),
     [
         (lambda model: model.kneighbors(Q, 151), "n_neighbors is 151.* only 150"),
-        (lambda model: model.kneighbors(None, 150), "only 149 other"),
+        (lambda model: model.kneighbors(None, 150), "only 149 rows besides"),
         (lambda model: model.kneighbors(Q[0]), "X must be 2-D"),
         (lambda model: model.kneighbors(Q[:, :2]), "X has 2 features"),
         (lambda model: model.kneighbors([[0, np.nan, 0]]), "X has NaN at row 0, column 1"),
         (lambda model: model.radius_neighbors([[0, np.nan, 0]]), "X has NaN at row 0, column 1"),
-        (lambda model: model.radius_neighbors(Q, -1), "radius must be at least 0"),
-        (lambda model: model.radius_neighbors(Q, np.nan), "radius must be at least 0"),
-        (lambda model: model.radius_neighbors(Q, [1, 2]), "radius must be one value or 20"),
+        (lambda model: model.radius_neighbors(Q, -1), "radius must not be negative"),
+        (lambda model: model.radius_neighbors(Q, np.nan), "radius must not be negative"),
+        (
+            lambda model: model.radius_neighbors(Q, [1, 2]),
+            "radius must be one value, or one for each of the 20",
+        ),
         (lambda model: model.kneighbors_graph(mode="weights"), "mode must be"),
     ],
 )

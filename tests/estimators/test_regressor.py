@@ -72,7 +72,7 @@ def test_the_model_owns_its_targets():
 
 def test_all_counts_every_row_and_needs_one():
     assert KNeighborsRegressor("all").fit(LINE, [1, 2, 3, 4]).n_neighbors_ == 4
-    with pytest.raises(ValueError, match="only 0 other training row"):
+    with pytest.raises(ValueError, match="only 0 rows besides"):
         KNeighborsRegressor("all").fit([[0]], [1]).predict(None)
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from reference import METRICS, assert_same, distances, nearest
 
 import knn
@@ -195,3 +194,12 @@ def test_a_large_p_neither_overflows_nor_underflows(kind, dtype):
 def test_map_coordinates_keep_their_neighbours(kind, dtype, offset):
     X = (offset + 0.01 * np.random.default_rng(3).integers(0, 60, (2000, 8))).astype(dtype)
     assert_same(kind(X).query(None, 5), kind(X - dtype(offset)).query(None, 5))
+
+
+def test_huge_weights_do_not_make_the_tree_prune_a_near_duplicate():
+    rng, origin = np.random.default_rng(0), np.zeros((1, 2))
+    for _ in range(100):
+        X = rng.uniform(0.5, 1, 2) * (1 + rng.integers(0, 200, (200, 2)) * 2.0**-52)
+        metric = {"metric": "minkowski", "p": 1.1, "w": 10.0 ** rng.uniform(250, 260, 2)}
+        found = knn.KDTree(X, leaf_size=2, **metric).query(origin, 3)
+        assert_same(found, knn.BruteForce(X, **metric).query(origin, 3))

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fuzz_load import fuzz
+from probes import SUPPORTED_SETS
 from reference import assert_same
-from specimens import SPECIMENS, TABLE, Q, X, Y, answers
+from specimens import SPECIMENS, TABLE, Q, X, Y, answers, assert_recorded_answers
 
 import knn
 
@@ -34,15 +35,10 @@ def test_a_loaded_object_is_the_one_that_was_saved(name, path):
 
 @pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.knn")), ids=lambda file: file.stem)
 def test_files_of_every_released_format_open(file):
-    expected = json.loads(file.with_suffix(".json").read_text())
-    for found, wanted in zip(answers(file.stem, knn.load(file)), expected, strict=True):
-        if found.dtype.kind == "f":
-            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-9)
-        else:
-            assert found.tolist() == wanted
+    assert_recorded_answers(file, knn.load(file))
 
 
-@pytest.mark.parametrize("name", knn._dispatch.SUPPORTED)
+@pytest.mark.parametrize("name", SUPPORTED_SETS)
 def test_a_file_does_not_depend_on_the_instruction_set(name, path):
     rows = np.random.default_rng(0).integers(0, 9, (3000, 8))
     script = "import knn, sys; print(knn.load(sys.argv[1]).query(None, 3)[1].tolist())"

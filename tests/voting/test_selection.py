@@ -100,7 +100,7 @@ def test_auto_predicts_with_the_best_k_of_a_table(kind, frame):
         ({"ks": [0]}, "ks must be at least 1"),
         ({"ks": []}, "ks is empty"),
         ({"ks": 5}, "ks must be a list"),
-        ({"ks": [70]}, "only 69 other"),
+        ({"ks": [70]}, "only 69 rows"),
         ({"ks": [11], "groups": np.arange(70) < 60}, "only 10 row"),
         ({"groups": [1] * 70}, "0 row"),
         ({"groups": [1, 2]}, "groups has 2 rows"),

@@ -1,0 +1,1 @@
+"""Arrays, frames and labels into numbers: kinds, spelling, missing cells and scaling."""

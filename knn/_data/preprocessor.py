@@ -1,0 +1,174 @@
+"""The one way from what a caller passes to the numeric rows that a searcher takes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from knn._data.arrays import as_weights
+from knn._data.scaling import SCALINGS, Moments, Scaling
+from knn._data.schema import Schema
+from knn._data.table import Table, has_columns
+from knn._runtime.checks import check_choice, check_count
+from knn._runtime.errors import Renumbered, RowError
+from knn._runtime.records import need, positions
+from knn._runtime.types import Columns, ColumnWeights, Data, DType, Floats, Integers, Record
+
+_MISSING_RULES = ("auto", "allow", "error")
+
+
+class Demands(Protocol):
+    """What this room needs to know of a metric."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def tabular(self) -> bool: ...
+    @property
+    def scaling(self) -> str: ...
+
+
+class Options(NamedTuple):
+    """The caller's parameters of these names, and whether "auto" scales a frame of numbers."""
+
+    scale: str | None
+    columns: Columns | None
+    missing: str
+    n_jobs: int | None
+    scales_frames: bool = False
+
+
+class Preprocessor(NamedTuple):
+    """The columns, precision and scaling that the training rows fixed."""
+
+    schema: Schema
+    metric: Demands
+    missing: str
+    dtype: DType
+    n_rows: int
+    kept: Integers | None = None  # the training rows with a known cell, if not all
+    scale: str | None = None
+    scaling: Scaling | None = None
+    has_missing: bool = False
+
+    @classmethod
+    def fit(
+        cls, X: Data, metric: Demands, options: Options, owner: str, name: str = "X"
+    ) -> tuple[Self, Floats]:
+        """The preprocessor for `X`, and its kept rows as that leaves them."""
+        scale, columns, missing, n_jobs, scales_frames = options
+        check_scale(scale, metric)
+        check_choice(missing, "missing", _MISSING_RULES)
+        allowed = _allows_missing(missing, X)
+        schema, rows = Schema.of_table(Table(X, name), columns, owner, metric.tabular, allowed)
+        fitted, kinds = cls(schema, metric, missing, rows.dtype, len(rows)), schema.kinds or ()
+        if "nominal" in kinds and not metric.tabular:
+            label = schema.label_in_rows(kinds.index("nominal"))
+            raise ValueError(
+                f"Column {label!r} of {name} is nominal, which a {metric.name} metric cannot take. "
+                "Ignore it through `columns`, or use euclidean, manhattan or gower."
+            )
+        if allowed and not np.isfinite(rows).all():
+            fitted, rows = fitted._without_empty_rows(rows, name)
+        elif not allowed and (schema.names is not None or kinds):
+            schema.check(rows, name, allow_missing=False)
+        if scale == "auto":
+            mixed = "numeric" in kinds and len(set(kinds)) > 1
+            in_frame = schema.names is not None and (not kinds or "numeric" in kinds)
+            wanted = metric.scaling == "auto" and (mixed or (in_frame and scales_frames))
+            scale = "standard" if wanted else None
+        if scale is None:
+            return fitted, rows
+        scaling = SCALINGS[scale](Moments.measure(rows, n_jobs, name, fitted.has_missing))
+        if kinds:
+            scaling = scaling.only(np.equal(kinds, "numeric"))
+        rows = scaling.apply(rows, rows.dtype, n_jobs, name, fitted.has_missing)
+        return fitted._replace(scale=scale, scaling=scaling), rows
+
+    def transform(self, X: Data, n_jobs: int | None, name: str = "X") -> tuple[Floats, bool]:
+        """The rows of `X`, encoded and scaled, and whether a cell is missing."""
+        allowed = _allows_missing(self.missing, X)
+        # Rounded only after scaling, or an offset would take the digits.
+        rows = self.schema.read(X, None if self.scaling else self.dtype, name, allowed)
+        has_missing = allowed and not np.isfinite(rows).all()
+        if has_missing:
+            self._check_missing(rows, name)
+            if (empty := np.isnan(rows).all(axis=1)).any():
+                raise _empty_row_error(name, int(np.argmax(empty)))
+        elif self.has_missing and not allowed:  # This searcher would take NaN for a missing cell.
+            self.schema.check(rows, name, allow_missing=False)
+        if self.scaling is not None:
+            with Renumbered(columns=self.schema.label_in_rows):
+                rows = self.scaling.apply(rows, self.dtype, n_jobs, name, has_missing)
+        return rows, has_missing
+
+    def weights(self, w: ColumnWeights, name: str) -> Floats:
+        """A weight for every column of the input, from an array or a dict that lists some."""
+        if isinstance(w, Mapping) or hasattr(w, "to_dict"):  # A pandas Series has names too.
+            listed = self.schema.by_position(dict(w), name)  # type: ignore[arg-type]
+            w = [listed.get(position, 1) for position in range(self.schema.width)]
+        return as_weights(w, name, self.schema.width, self.dtype)
+
+    def original(self, rows: Integers) -> Integers:
+        """Numbers of kept rows as the caller counts them."""
+        return rows if self.kept is None else self.kept[rows]
+
+    def check_no_empty_rows(self, name: str = "X") -> None:
+        """For where the training rows are the queries."""
+        if self.kept is not None:
+            raise _empty_row_error(name, int((self.kept == np.arange(len(self.kept))).sum()))
+
+    def record(self) -> Record:
+        return {
+            "metric": self.metric.name,
+            "missing": self.missing,
+            "n_rows": self.n_rows,
+            "kept": self.kept,
+            "scale": self.scale,
+            "has_gaps": self.has_missing,
+            "features": self.schema.record(),
+            "scaling": self.scaling and self.scaling.record(),
+        }
+
+    @classmethod
+    def from_record(
+        cls, record: Record, metric: Demands, shape: tuple[int, int], dtype: DType
+    ) -> Self:
+        """`shape` is that of the kept rows, once encoded."""
+        (count, width), n_rows, kept = shape, check_count(record["n_rows"], "n"), record["kept"]
+        need(record["missing"] in _MISSING_RULES, "the rule for missing cells")
+        if kept is not None:
+            kept = positions(kept, np.int64, count, n_rows, "kept rows")
+        need(n_rows == count if kept is None else (np.diff(kept) > 0).all(), "kept rows")
+        scaling = None if (part := record["scaling"]) is None else Scaling.from_record(part, width)
+        schema = Schema.from_record(record["features"], width, mixed=True)
+        rest = n_rows, kept, record["scale"], scaling, record["has_gaps"]
+        return cls(schema, metric, record["missing"], dtype, *rest)
+
+    def _without_empty_rows(self, rows: Floats, name: str) -> tuple[Self, Floats]:
+        missing = np.isnan(rows)
+        empty = np.asarray(missing.all(axis=1))
+        self._check_missing(np.where(empty[:, None], 0, rows), name)
+        fitted = self._replace(has_missing=bool(missing[~empty].any()))
+        if not empty.any():
+            return fitted, rows
+        return fitted._replace(kept=np.flatnonzero(~empty)), rows[~empty]
+
+    def _check_missing(self, rows: Floats, name: str) -> None:
+        advice = f"A {self.metric.name} metric cannot take missing cells. "
+        self.schema.check(rows, name, self.metric.tabular, advice)
+
+
+def check_scale(scale: str | None, metric: Demands) -> None:
+    check_choice(scale, "scale", ("auto", *SCALINGS, None))
+    if scale in SCALINGS and metric.scaling == "never":
+        raise ValueError(f"scale={scale!r} does not apply to the {metric.name} metric. Pass None.")
+
+
+def _allows_missing(missing: str, X: Data) -> bool:
+    return missing == "allow" or (missing == "auto" and has_columns(X))
+
+
+def _empty_row_error(name: str, row: int) -> RowError:
+    after = ", so it has no neighbours. Leave the row out."
+    return RowError(name, "has no known cell in", row, None, after)

@@ -1,0 +1,149 @@
+"""Column statistics, and the scalings made from them, at any offset and magnitude.
+
+Sums run on each column times a power of two (its `unit`), so that no square overflows or
+vanishes. A mean is held in two parts, because at a large offset its rounding alone can be a good
+part of the standard deviation.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from knn._runtime.dispatch import build_of
+from knn._runtime.errors import cell_error, check_finite
+from knn._runtime.records import finite, need
+from knn._runtime.threads import all_true, run
+from knn._runtime.types import FLOAT64, Array, DType, Floats, Record
+
+_BLOCK_CELLS = 1 << 16  # A block stays in cache through several passes.
+_SPAN_CELLS = 1 << 22
+_CELL_COST = 0.5  # Nanoseconds.
+_KEYS = ("unit", "origin", "residual", "spread")
+
+
+def unit_for(magnitude: Floats | float) -> Floats:
+    """A power of two that brings `magnitude` near 1."""
+    return np.ldexp(1.0, -np.maximum(np.frexp(magnitude)[1], -1000))
+
+
+class Moments(NamedTuple):
+    """What scaling needs to know of each column. The last three are of the column times `unit`."""
+
+    n_rows: int
+    low: Floats
+    high: Floats
+    unit: Floats
+    mean: Floats
+    residual: Floats  # What rounding left out of `mean`.
+    deviation: Floats
+
+    @classmethod
+    def measure(
+        cls, rows: Floats, n_jobs: int | None = None, name: str = "X", missing: bool = False
+    ) -> Self:
+        """With `missing`, of each column's known cells."""
+        if missing:
+            columns = [cls.measure(cells[~np.isnan(cells), None], n_jobs, name) for cells in rows.T]
+            return cls(len(rows), *map(np.hstack, list(zip(*columns, strict=True))[1:]))
+        if len(rows) > (span := cls.span(rows.shape[1])):
+            spans = [rows[start : start + span] for start in range(0, len(rows), span)]
+            moments = cls.merge([cls._of_span(part, n_jobs) for part in spans])
+        else:
+            moments = cls._of_span(rows, n_jobs)
+        if not np.isfinite(moments.mean).all():
+            check_finite(rows, name)
+        return moments
+
+    @staticmethod
+    def span(width: int) -> int:
+        """Rows are measured this many at a time, and then merged, on one machine or on many."""
+        return max(_SPAN_CELLS // width, 1024)
+
+    @classmethod
+    def _of_span(cls, rows: Floats, n_jobs: int | None) -> Self:
+        (n, d), measure = rows.shape, build_of("scaling_loops").measure
+        size = max(_BLOCK_CELLS // d, 128)  # A block of few rows is no larger than its moments.
+        blocks = np.empty((-(-n // size), 7, d))
+        task = functools.partial(measure, np.ascontiguousarray(rows), size, blocks)
+        run(task, len(blocks), min(size, n) * (d + 8) * _CELL_COST, n_jobs)
+        return cls.merge([cls(min(size, n - i * size), *b[:6]) for i, b in enumerate(blocks)])
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """The moments of all the parts' rows together."""
+        if len(parts) == 1:
+            return parts[0]
+        fields = map(np.array, zip(*parts, strict=True))
+        counts, lows, highs, units, means, residuals, deviations = fields
+        low, high = lows.min(axis=0), highs.max(axis=0)
+        unit = unit_for(np.maximum(-low, high))
+        shares = (counts / counts.sum())[:, None]
+        with np.errstate(all="ignore"):
+            ratios = unit / units
+            mean = (shares * (means * ratios)).sum(axis=0)
+            offsets = (means * ratios - mean) + residuals * ratios
+            residual = (shares * offsets).sum(axis=0)
+            squares = (deviations * ratios) ** 2 + (offsets - residual) ** 2
+            variance = (shares * squares).sum(axis=0)
+        return cls(int(counts.sum()), low, high, unit, mean, residual, np.sqrt(variance))
+
+
+class Scaling(NamedTuple):
+    """The map `(x * unit - origin - residual) / spread` of each column, computed in float64."""
+
+    unit: Floats
+    origin: Floats
+    residual: Floats
+    spread: Floats
+
+    @classmethod
+    def standard(cls, moments: Moments) -> Self:
+        """A constant column is only shifted, to exactly 0, here and in `minmax`."""
+        scaling = cls(moments.unit, moments.mean, moments.residual, moments.deviation)
+        return scaling.only(moments.low < moments.high, moments.low)
+
+    @classmethod
+    def minmax(cls, moments: Moments) -> Self:
+        low, high = moments.low * moments.unit, moments.high * moments.unit
+        scaling = cls(moments.unit, low, np.zeros_like(low), high - low)
+        return scaling.only(moments.low < moments.high, moments.low)
+
+    def only(self, columns: Array, shift: Floats | float = 0.0) -> Self:
+        """Where `columns` is false, it only subtracts `shift`."""
+        others = (1.0, shift, 0.0, 1.0)
+        return type(self)(*(np.where(columns, a, b) for a, b in zip(self, others, strict=True)))
+
+    def apply(
+        self,
+        rows: Floats,
+        dtype: DType,
+        n_jobs: int | None = None,
+        name: str = "X",
+        missing: bool = False,
+        backward: bool = False,
+    ) -> Floats:
+        """With `missing`, NaN passes through. `backward` undoes the map."""
+        result = np.empty(rows.shape, dtype)
+        task = functools.partial(build_of("scaling_loops").scale, rows, *self, backward, result)
+        if not all_true(task, len(rows), (rows.shape[1] + 8) * _CELL_COST, n_jobs):
+            if not missing:
+                check_finite(rows, name)
+            if np.isinf(result).any():
+                advice = f"It is so far from the training rows that scaling it overflows {dtype}."
+                raise cell_error(name, "an extreme value", np.isinf(result), advice)
+        return result
+
+    def record(self) -> Record:
+        return dict(zip(_KEYS, self, strict=True))
+
+    @classmethod
+    def from_record(cls, record: Record, width: int | None = None) -> Self:
+        shape = (width or len(record["unit"]),)
+        scaling = cls(*(finite(record[key], FLOAT64, shape, key) for key in _KEYS))
+        need(scaling.unit.min() > 0 and scaling.spread.min() > 0, "a scale")
+        return scaling
+
+
+SCALINGS = {"standard": Scaling.standard, "minmax": Scaling.minmax}

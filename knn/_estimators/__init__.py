@@ -1,0 +1,1 @@
+"""scikit-learn's protocol, and what a fit leaves behind."""

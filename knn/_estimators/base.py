@@ -1,0 +1,286 @@
+"""What the three neighbour estimators share: indexing the rows, and asking for neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from knn._data.preprocessor import Options, Preprocessor
+from knn._estimators.fitted import Fitted, Outcome, from_record
+from knn._estimators.learner import MetricLearner
+from knn._estimators.protocol import Estimator, state_of, unfitted, with_parameters
+from knn._learning.column_information import information_weights
+from knn._metrics.fitted import FittedMetric, fit_to_table
+from knn._metrics.table import LEARNED, MAHALANOBIS, MATRIX, Metric, given, named
+from knn._runtime.checks import check_choice, check_count
+from knn._runtime.limits import check_memory
+from knn._runtime.threads import thread_count
+from knn._runtime.types import Array, Columns, ColumnWeights, Data, Floats, Integers, Record, Tags
+from knn._search.choice import ALGORITHMS, build_searcher
+from knn._search.compiled import Scan
+from knn._search.function import ByFunction
+from knn._search.precomputed import Precomputed
+from knn._search.searcher import Searcher, check_k
+from knn._voting.explanation import Explanation
+from knn._voting.outcomes import Classes, Values
+
+MetricChoice: TypeAlias = str | Callable[..., float] | MetricLearner
+Target: TypeAlias = tuple[Array, bool] | None  # y for the kept rows, and whether it holds classes
+
+
+@with_parameters
+class NeighborSearch(Estimator[Fitted[Outcome]]):
+    """An estimator that holds an index of its training rows."""
+
+    n_neighbors: int | str = 5
+    _: KW_ONLY
+    algorithm: str = "auto"
+    leaf_size: int | None = None
+    metric: MetricChoice = "minkowski"
+    p: float = 2
+    metric_params: Mapping[str, Any] | None = None
+    n_jobs: int | None = None
+    scale: str | None = "auto"
+    feature_weights: ColumnWeights | None = None
+    columns: Columns | None = None
+    missing: str = "auto"
+
+    _outcome_type: ClassVar[type[Classes | Values] | None] = None
+
+    @property
+    def columns_(self) -> dict[Any, str]:
+        """Each training column's kind: "numeric", "ordinal", "nominal" or "ignore"."""
+        schema = self._state.schema
+        return {schema.label(i): schema.column(i).kind for i in range(schema.width)}
+
+    @property
+    def scale_(self) -> str | None:
+        """The scaling in use: "standard", "minmax" or None."""
+        return self._state.preprocessor.scale
+
+    @property
+    def metric_(self) -> Any:
+        """The metric as it was given, or the fitted copy of a learner."""
+        return self._state.given_metric
+
+    @property
+    def feature_weights_(self) -> Floats | None:
+        """The weight on each training column, if `feature_weights` was given."""
+        return self._state.feature_weights
+
+    @property
+    def n_samples_fit_(self) -> int:
+        """The number of training rows."""
+        return self._state.preprocessor.n_rows
+
+    def kneighbors(
+        self,
+        X: Data | None = None,
+        n_neighbors: int | str | None = None,
+        return_distance: bool = True,
+    ) -> Any:
+        """Find the nearest training rows of each query.
+
+        Parameters
+        ----------
+        {optional_X}
+        {n_neighbors}
+        {return_distance}
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances in rising order, in scaled units if the model scales. It is returned
+            only if `return_distance` is true.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' positions among the training rows. Of equally distant rows, the
+            earlier comes first.
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.NearestNeighbors(2).fit([[0], [1], [5]])
+        >>> model.kneighbors([[4]])
+        (array([[1., 3.]]), array([[2, 1]]))
+        >>> model.kneighbors(n_neighbors=1, return_distance=False).tolist()
+        [[1], [0], [1]]
+        """
+        fitted = self._state
+        searcher, queries = fitted.read(X, self.n_jobs)
+        k = self._k(n_neighbors, leave_self_out=X is None)
+        distances, indices = searcher.nearest(queries, k, self.n_jobs, "X")
+        indices = fitted.preprocessor.original(indices)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self,
+        X: Data | None = None,
+        n_neighbors: int | str | None = None,
+        mode: str = "connectivity",
+    ) -> Any:
+        """Give the nearest training rows of each query as a sparse matrix.
+
+        Parameters
+        ----------
+        {optional_X}
+        {n_neighbors}
+        {mode}
+
+        Returns
+        -------
+        {graph}
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.NearestNeighbors(1).fit([[0], [1], [5]])
+        >>> model.kneighbors_graph(mode="distance").toarray()
+        array([[0., 1., 0.],
+               [1., 0., 0.],
+               [0., 4., 0.]])
+        """
+        check_choice(mode, "mode", ("connectivity", "distance"))
+        distances, indices = self.kneighbors(X, n_neighbors)
+        offsets = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(distances.ravel(), indices.ravel(), offsets, mode)
+
+    def explain(self, X: Data) -> Explanation:
+        """Show each query's neighbours, their votes, and which columns make up each distance.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            {queries}
+
+        Returns
+        -------
+        explanation : knn.explanation.Explanation
+            A named tuple of `indices`, `distances`, `labels`, `weights`, `columns`, `shares` and
+            `predictions`. It prints as a table, and as HTML in a notebook.
+
+        Examples
+        --------
+        >>> import knn
+        >>> model = knn.KNeighborsClassifier(1).fit([[3, 4], [9, 9]], ["near", "far"])
+        >>> explanation = model.explain([[0, 0]])
+        >>> explanation.labels.tolist(), explanation.distances.tolist()
+        ([['near']], [[5.0]])
+        >>> explanation.shares.round(2)
+        array([[[0.36, 0.64]]])
+        """
+        if X is None:
+            raise TypeError("X must hold the rows to explain, not None.")
+        searcher, queries = (fitted := self._state).read(X, self.n_jobs)
+        assert queries is not None
+        k = self._k(None, leave_self_out=False)
+        check_memory(32 * len(queries) * k * fitted.schema.width, "The explanation")
+        distances, indices = searcher.nearest(queries, k, self.n_jobs, "X")
+        labels, weights, predictions = self._explain_votes(X, distances, indices)
+        shares = fitted.shares(searcher, queries, indices) if isinstance(searcher, Scan) else None
+        rows, columns = fitted.preprocessor.original(indices), list(self.columns_)
+        return Explanation(rows, distances, labels, weights, columns, shares, predictions)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = given(self.metric) is MATRIX
+        tags.input_tags.allow_nan = self.missing == "allow"
+        return tags
+
+    def _from_record(self, record: Record) -> Fitted[Outcome]:
+        return from_record(record, self._outcome_type)
+
+    def _explain_votes(
+        self, X: Data, distances: Floats, indices: Integers
+    ) -> tuple[Array | None, Floats | None, Array | None]:
+        """The neighbours' labels and votes, and the predictions."""
+        return None, None, None
+
+    def _checked_metric(self) -> Metric:
+        """Check the parameters that need no data, and return the metric's record."""
+        self._checked_count(self.n_neighbors)
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
+        thread_count(self.n_jobs)
+        if isinstance(self.metric, MetricLearner):
+            return LEARNED
+        return given(self.metric) or named(self.metric)
+
+    def _preprocess(self, X: Data) -> tuple[Preprocessor, Floats]:
+        predicts = self._outcome_type is not None  # A plain search keeps the distances' unit.
+        options = Options(self.scale, self.columns, self.missing, self.n_jobs, predicts)
+        return Preprocessor.fit(X, self._checked_metric(), options, type(self).__name__)
+
+    def _index(
+        self, preprocessor: Preprocessor, rows: Floats, y: Target, outcome: Outcome
+    ) -> Fitted[Outcome]:
+        """`y` serves what is learned."""
+        metric, choice, n_jobs = self._checked_metric(), self.metric, self.n_jobs
+        params, weights = self._metric_params(metric, preprocessor, rows, y)
+        if self.algorithm == "kd_tree":
+            metric.check_tree()
+        searcher: Searcher
+        if metric is MATRIX:
+            searcher = Precomputed.of_square(rows, n_jobs)
+        elif callable(choice):
+            searcher = ByFunction(rows, choice, params)
+        else:
+            if isinstance(choice, MetricLearner):
+                if y is None or not y[1]:
+                    raise ValueError(f"{choice!r} learns from classes, and y holds numbers.")
+                choice = unfitted(choice).set_params(n_jobs=choice.n_jobs or n_jobs).fit(rows, y[0])
+                fitted = FittedMetric(MAHALANOBIS, 2.0, "root", row_map=state_of(choice).projection)
+                mapped = fitted.mapped(rows, "X", n_jobs)
+            else:
+                fitted, mapped = fit_to_table(preprocessor, rows, params, n_jobs, "X")
+            searcher = build_searcher(self.algorithm, fitted, mapped, self.leaf_size, n_jobs)
+        unmapped = rows.copy() if metric.unmapped_terms else None
+        return Fitted(preprocessor, searcher, choice, weights, unmapped, outcome)
+
+    def _metric_params(
+        self, metric: Metric, preprocessor: Preprocessor, rows: Floats, y: Target
+    ) -> tuple[dict[str, Any], Floats | None]:
+        """The metric's keywords, and the weights among them that `feature_weights` gave."""
+        if not (self.metric_params is None or isinstance(self.metric_params, Mapping)):
+            raise TypeError(f"metric_params must be a dict or None, not {self.metric_params!r}.")
+        params, weights = dict(self.metric_params or {}), self.feature_weights
+        if "p" in metric.parameters:
+            params.setdefault("p", self.p)
+        if params and metric in (LEARNED, MATRIX):
+            raise ValueError(f"metric_params do not apply to a {metric.name} metric.")
+        if weights is None:
+            return params, None
+        if not metric.tabular:
+            raise ValueError(f"feature_weights do not apply to a {metric.name} metric.")
+        if params.get("w") is not None:
+            raise ValueError("Pass weights as feature_weights or in metric_params, not both.")
+        if isinstance(weights, str) and y is not None:
+            check_choice(weights, "feature_weights", ("mutual_info", None), "an array or a dict")
+            weights = information_weights(preprocessor.schema, rows, *y, self.n_jobs)
+        params["w"] = preprocessor.weights(weights, "feature_weights")
+        return params, params["w"]
+
+    def _k(self, n_neighbors: int | str | None, leave_self_out: bool) -> int:
+        n_rows = len(self._state.searcher)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if isinstance(k, str):
+            is_all = self._checked_count(k) == "all"
+            k = max(n_rows - leave_self_out, 1) if is_all else self._automatic_k()
+        return check_k(k, n_rows, "n_neighbors", leave_self_out)
+
+    def _checked_count(self, n_neighbors: int | str) -> int | str:
+        if not isinstance(n_neighbors, str):
+            return check_count(n_neighbors, "n_neighbors")
+        words = ("all", "auto") if self._outcome_type else ("all",)
+        check_choice(n_neighbors, "n_neighbors", words, "an integer")
+        return n_neighbors
+
+    def _automatic_k(self) -> int:
+        raise NotImplementedError
+
+    def _graph(self, distances: Floats, indices: Integers, offsets: Integers, mode: str) -> Any:
+        from scipy.sparse import csr_matrix
+
+        values = distances if mode == "distance" else np.ones(len(indices))
+        return csr_matrix((values, indices, offsets), (len(offsets) - 1, self.n_samples_fit_))

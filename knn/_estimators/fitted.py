@@ -1,0 +1,94 @@
+"""The one immutable object that the fit of a neighbour estimator leaves."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from knn._data.preprocessor import Preprocessor
+from knn._data.schema import Schema
+from knn._estimators.learner import MetricLearner
+from knn._metrics.shares import column_shares
+from knn._metrics.table import FUNCTION, LEARNED, MATRIX
+from knn._runtime.checks import check_count
+from knn._runtime.records import array, finite, need
+from knn._runtime.types import Data, Floats, Integers, Record
+from knn._search import compiled
+from knn._search.compiled import Scan
+from knn._search.function import ByFunction
+from knn._search.precomputed import Precomputed
+from knn._search.searcher import Searcher
+from knn._voting.outcomes import Classes, Values
+
+Outcome = TypeVar("Outcome", bound=Classes | Values | None)
+
+
+class Fitted(NamedTuple, Generic[Outcome]):
+    preprocessor: Preprocessor
+    searcher: Searcher
+    given_metric: str | Callable[..., float] | MetricLearner  # A learner is a fitted copy.
+    feature_weights: Floats | None
+    unmapped_rows: Floats | None  # for `explain`, if the metric's map mixes the columns
+    outcome: Outcome
+    chosen_k: int | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return self.preprocessor.schema
+
+    def read(self, X: Data | None, n_jobs: int | None) -> tuple[Searcher, Floats | None]:
+        """The searcher that can answer `X`, and the queries to ask it."""
+        if X is None:
+            self.preprocessor.check_no_empty_rows()
+            return self.searcher, None
+        queries, has_missing = self.preprocessor.transform(X, n_jobs)
+        if has_missing and isinstance(self.searcher, Scan) and not self.searcher.fitted.missing:
+            return self.searcher.for_missing, queries
+        return self.searcher, queries
+
+    def shares(self, searcher: Scan, queries: Floats, indices: Integers) -> Floats:
+        """Each input column's share of the distance from each query to each of its neighbours."""
+        if self.unmapped_rows is None:
+            rows = searcher.rows_at(indices.ravel())
+            queries = searcher.fitted.mapped(queries, "X", 1)
+        else:
+            rows = self.unmapped_rows[indices.ravel()]
+        pairs = np.repeat(queries, indices.shape[1], axis=0), rows
+        shares = np.zeros((indices.size, self.schema.width))
+        shares[:, self.schema.positions] = column_shares(searcher.fitted, *pairs)
+        return shares.reshape(*indices.shape, self.schema.width)
+
+    def record(self) -> Record:
+        index = self.searcher.record()
+        if isinstance(index, dict):
+            index["features"] = Schema(len(self.schema.positions), None, self.schema.owner).record()
+        record: Record = {"space": self.preprocessor.record(), "index": index}
+        record |= {"metric": self.given_metric, "feature_weights": self.feature_weights}
+        record |= {"unmapped_rows": self.unmapped_rows}
+        if self.outcome is not None:
+            record |= {"chosen_k": self.chosen_k} | self.outcome.record()
+        return record
+
+
+def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> Fitted[Any]:
+    index, given, unmapped = record["index"], record["metric"], record["unmapped_rows"]
+    searcher: Searcher
+    if isinstance(index, np.ndarray):
+        searcher = Precomputed.of_square(array(index, None, (None, None), "X"), None)
+        metric, width, dtype, has_missing = MATRIX, len(index), index.dtype, False
+    elif index["type"] == "function":  # Only a pickle can hold one.
+        need(callable(given), "the metric")
+        searcher = ByFunction(rows := index["rows"], given, index["params"])
+        metric, width, dtype, has_missing = FUNCTION, rows.shape[1], rows.dtype, False
+    else:
+        searcher, width = compiled.from_record(index)
+        metric = LEARNED if isinstance(given, MetricLearner) else searcher.fitted.metric
+        dtype, has_missing = searcher.dtype, searcher.fitted.missing is not None
+        need(metric.unmapped_terms is searcher.fitted.metric.unmapped_terms, "the metric")
+    shape, space = (len(searcher), width), record["space"]
+    need((space["metric"], space["has_gaps"]) == (metric.name, has_missing), "the metric")
+    unmapped = finite(unmapped, dtype, shape, "a row") if metric.unmapped_terms else None
+    preprocessor = Preprocessor.from_record(space, metric, shape, dtype)
+    outcome = outcome_type and outcome_type.from_record(record, len(searcher))
+    k = None if record.get("chosen_k") is None else check_count(record["chosen_k"], "chosen_k")
+    return Fitted(preprocessor, searcher, given, record["feature_weights"], unmapped, outcome, k)

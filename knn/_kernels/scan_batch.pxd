@@ -1,0 +1,183 @@
+"""Batches of queries in brute force, and which way each goes: packets, the screen or the scan."""
+
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+
+from .collector cimport Best, begin_query, capacity_for, finish_query, init_best, note_path
+from .formulas cimport cost_of, pair_cost
+from .memory cimport Arena, allocate, carve
+from .overflow cimport all_plain, formula_for
+from .pack cimport pack
+from .packet cimport packet_limit
+from .scan_layout cimport RowStore, queries_of
+from .screen cimport MEASURE_COST, Shortlist, begin_shortlist, screen, shortlist_capacity
+from .screen_recheck cimport recheck
+from .simd cimport LANES, TILE_QUERIES, real, round_up
+from .structs cimport (BY_SCAN, BY_SCREEN, NO_MEMORY, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW, Formula,
+                       Index, Search, Status)
+from .tile cimport TILE_ROWS
+
+
+cdef enum:
+    MOST_BATCHED = 192
+    LEAST_JUDGED = 24
+    BATCH_BYTES = 1 << 23  # of candidates
+    MOST_SCANNED_ROWS = 2048  # by packets
+    LEAST_SCANNED_QUERIES = TILE_ROWS // 4
+    FEW_CELLS = 2048  # A nearly empty panel then costs less than setting up the other scan.
+
+
+ctypedef void (*Scan)(const Index* index, Formula formula, const real** queries, Best** bests,
+                      Py_ssize_t n_queries, real* panel) noexcept nogil
+ctypedef bint (*ScanPanel)(const Index* index, const Search* search, const real* panel,
+                           Py_ssize_t start, Py_ssize_t count, real limit) noexcept nogil
+
+
+cdef struct Queue:
+    # Queries that await the plain scan.
+    const real* queries[MOST_BATCHED]
+    Best* bests[MOST_BATCHED]
+    Py_ssize_t count
+
+
+cdef struct Workspace:
+    Py_ssize_t size, query_words  # queries in a batch, and room for the codes of each
+    bint screened
+    Py_ssize_t scanned  # queries that took the plain scan
+    double spent  # nanoseconds on those
+    Best* bests
+    Shortlist* shortlists
+    int32_t* words
+    real* panel
+
+
+cdef inline Py_ssize_t scan_packets(ScanPanel scan_panel, const Index* index, const Search* search,
+                                    Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Answer the first queries if they suit packets, and return the first that is left."""
+    if stop - start < LEAST_SCANNED_QUERIES or index.n > MOST_SCANNED_ROWS:
+        return start
+    if (<RowStore*>index.store).grid.scale and index.n * index.d > (4096 + 512 * search.k) * LANES:
+        return start  # The screen saves more than it costs.
+    cdef const real* queries = queries_of(index, search)
+    cdef real limit = packet_limit(index, search)
+    cdef real* panel = <real*>allocate(index.d * TILE_ROWS * sizeof(real)) if limit >= 0 else NULL
+    cdef Py_ssize_t least = 1 if index.n * index.d <= FEW_CELLS else LEAST_SCANNED_QUERIES
+    while panel and stop - start >= least:
+        count = min(stop - start, <Py_ssize_t>TILE_ROWS)
+        if not all_plain(index, queries + start * index.d, count):
+            break
+        pack(queries + start * index.d, count, TILE_ROWS, index.d, panel, TILE_ROWS)
+        if not scan_panel(index, search, panel, start, count, limit):
+            break
+        start += count
+    free(panel)
+    return start
+
+
+cdef inline void enqueue(Queue* queue, const real* query, Best* best) noexcept nogil:
+    queue.queries[queue.count], queue.bests[queue.count] = query, best
+    queue.count += 1
+
+
+cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
+                              Py_ssize_t count, Workspace* space,
+                              Py_ssize_t* bad_query) noexcept nogil:
+    cdef const real* queries = queries_of(index, search)
+    cdef Queue plain, rescaled
+    cdef Py_ssize_t screened = 0
+    cdef Status status = OK
+    plain.count = rescaled.count = 0
+    for i in range(count):
+        query, best = queries + (start + i) * index.d, &space.bests[i]
+        formula = formula_for(index, query, &status)
+        if status != OK:
+            bad_query[0] = start + i
+            return status
+        begin_query(best, index, search, formula, start + i, start + i)
+        note_path(search, best.place, BY_SCAN)
+        if formula == RESCALED:
+            enqueue(&rescaled, query, best)
+        elif space.screened:
+            begin_shortlist(&space.shortlists[screened], index, query, best,
+                            space.words + screened * space.query_words)
+            screened += 1
+        else:
+            enqueue(&plain, query, best)
+    screen(index, space.shortlists, screened, space.panel)
+    recheck(index, space.shortlists, screened, space.panel)
+    for i in range(screened):
+        best = space.shortlists[i].best
+        if space.shortlists[i].limit >= 0:
+            note_path(search, best.place, BY_SCREEN)
+        else:
+            position = start + (best - space.bests)
+            begin_query(best, index, search, index.metric.formula, position, position)
+            enqueue(&plain, space.shortlists[i].query, best)
+    space.spent += index.n * (plain.count * cost_of(index, index.metric.formula)
+                              + rescaled.count * cost_of(index, RESCALED))
+    if 0 < search.time_limit < space.spent and space.size > 1:
+        return TOO_SLOW
+    scan(index, index.metric.formula, plain.queries, plain.bests, plain.count, space.panel)
+    scan(index, RESCALED, rescaled.queries, rescaled.bests, rescaled.count, space.panel)
+    for i in range(count):
+        finish_query(&space.bests[i], index, search)
+        if space.bests[i].underfilled:
+            bad_query[0] = start + i
+            return OUT_OF_RANGE
+    if 2 * plain.count > count >= LEAST_JUDGED:
+        space.screened = False  # On this data the screen only adds to the scan.
+    space.scanned += plain.count + rescaled.count
+    return OK
+
+
+cdef inline void lay_out_workspace(Workspace* space, const Index* index, const Search* search,
+                                   Arena* arena) noexcept nogil:
+    cdef Py_ssize_t capacity = capacity_for(index, search)
+    cdef Py_ssize_t kept = shortlist_capacity(0 if search.offsets else search.k) * space.screened
+    space.query_words = (<RowStore*>index.store).grid.words + 4
+    cdef real* spare = <real*>carve(arena, (2 * capacity + kept) * sizeof(real))
+    space.panel = <real*>carve(arena, index.d * TILE_ROWS * sizeof(real))
+    space.bests = <Best*>carve(arena, space.size * sizeof(Best))
+    space.shortlists = <Shortlist*>carve(arena, space.size * sizeof(Shortlist))
+    space.words = <int32_t*>carve(arena, space.size * space.query_words * sizeof(int32_t))
+    for i in range(space.size):
+        memory = <real*>carve(arena, 2 * (capacity + kept) * sizeof(real))
+        if memory:
+            init_best(&space.bests[i], memory, spare, capacity)
+            space.shortlists[i].keys = memory + 2 * capacity
+            space.shortlists[i].rows = memory + 2 * capacity + kept
+            space.shortlists[i].capacity = kept
+
+
+cdef inline bint is_screened(const Index* index, Py_ssize_t k) noexcept nogil:
+    return (<RowStore*>index.store).grid.scale > 0 and 2 * MEASURE_COST * k < index.n
+
+
+cdef inline Status scan_batches(Scan scan, const Index* index, const Search* search,
+                                Py_ssize_t start, Py_ssize_t stop,
+                                Py_ssize_t* bad_query) noexcept nogil:
+    cdef Workspace space
+    cdef Arena arena = Arena(NULL, 0)
+    cdef Status status = OK
+    cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 2 * index.d + 1) * sizeof(real))
+    space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_BATCHED, stop - start)
+    space.screened, space.scanned, space.spent = is_screened(index, search.k), 0, 0
+    lay_out_workspace(&space, index, search, &arena)
+    arena = Arena(<char*>allocate(arena.used), 0)
+    if not arena.memory:
+        return NO_MEMORY
+    lay_out_workspace(&space, index, search, &arena)
+    while start < stop and status == OK:
+        status = scan_batch(scan, index, search, start, min(space.size, stop - start), &space,
+                            bad_query)
+        start += space.size
+    if search.effort:
+        search.effort[0] += space.scanned * index.n
+        for i in range(space.size):
+            search.effort[0] += space.bests[i].effort
+    free(arena.memory)
+    return status
+
+
+cdef inline double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
+    return 500 + 50 * k + index.n * pair_cost(index) / (3 if is_screened(index, k) else 1)

@@ -1,0 +1,3 @@
+from knn._runtime.types import Floats, Integers
+
+def count_nearer(values: Floats, radii: Floats, counts: Integers) -> None: ...

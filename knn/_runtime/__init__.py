@@ -1,0 +1,1 @@
+"""What every room needs to run: errors, checks, threads, limits, and the kernels' bindings."""

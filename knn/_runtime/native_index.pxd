@@ -1,0 +1,41 @@
+from knn._kernels.handle cimport Handle
+from knn._kernels.metric_setup cimport IndexSpec
+from knn._kernels.structs cimport Kernels, Search, Status
+
+
+cdef enum Algorithm:
+    VIEW  # borrows its rows, to fill matrices
+    TREE
+    BRUTE
+
+
+cdef struct Rows:
+    const void* values  # NULL for what is not a plain array
+    Py_ssize_t count, columns
+    size_t itemsize
+    bint is_point  # 1-D
+
+
+cdef const Kernels* find_kernels(Algorithm algorithm, size_t itemsize) except NULL
+cdef const Kernels* found_kernels(Algorithm algorithm, size_t itemsize) noexcept nogil
+cdef void* address(array) except? NULL
+cdef Rows plain_rows(array) except *
+cdef bint is_thread_count(n_jobs) noexcept
+cdef bint is_short(double nanoseconds) noexcept
+cdef IndexSpec spec_for(Algorithm algorithm, Rows rows, metric) except *
+cdef int check(Status status, rows, str name, Py_ssize_t row) except -1
+
+
+cdef class NativeIndex:
+    cdef Handle* handle
+    cdef bint maps_rows  # so that queries cannot go to the kernels as they are
+    cdef Py_ssize_t batch
+    cdef readonly object dtype
+
+    cdef build(self, IndexSpec* spec, X, str name, n_jobs, arrangement)
+    cdef share_stages(self, X, str name, n_jobs)
+    cdef Rows begin_few(self, Search* search, Q, Py_ssize_t k, radius, n_jobs) except *
+    cdef bint search_few(self, const Search* search, Py_ssize_t count) noexcept
+    cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,
+                      str name, box=*)
+    cdef count_then_list(self, Search* search, queries, Py_ssize_t count, n_jobs, str name)

@@ -1,0 +1,373 @@
+"""Python's side of the kernels: owns an index's memory, and runs its work without the GIL.
+
+Callers pass aligned C-ordered arrays of the right type and size. Only `query_few`, `count_few`
+and `list_few` take anything: they answer at the least overhead, or else return None.
+"""
+
+from cpython.buffer cimport (PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release,
+                             PyObject_GetBuffer)
+from cpython.long cimport PyLong_AsLongAndOverflow
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from knn._kernels.handle cimport (MOST_ROWS, begin_search, build_cost, build_serially, is_valid_k,
+                                  new_handle, query_cost, search_serially, switch_to_listing)
+from knn._kernels.metric_setup cimport IndexSpec
+from knn._kernels.structs cimport (ARC, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN, BY_WALK, CAPPED,
+                                   COSINE, FILL_MISSING, HAS_MISSING, MEAN, NOMINAL, NOT_FINITE,
+                                   NO_MEMORY, NO_MISSING, NO_ROOT, OK, SKIP_MISSING, TOO_SLOW,
+                                   WHOLE_ROOT, Arrangement, Index, Kernels, Search, Status)
+
+import numpy
+
+from knn._runtime import threads
+from knn._runtime.dispatch import build_of
+from knn._runtime.errors import RowError, check_finite
+from knn._runtime.limits import check_memory
+from knn._runtime.threads import run, thread_count
+
+
+cdef enum:
+    QUERY_BATCH = 192  # Brute force shares each pass over the rows among this many queries.
+    TIME_LIMIT = 200_000_000  # nanoseconds
+    SMALL_BUILD = 4096  # rows
+    FEW_RESULTS = 1 << 16
+    FIRST_COUNTED_PAIRS = 0x7FFFFFFF  # of a query and a row; above MOST_ROWS
+    BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
+
+cdef double inline_time = threads.INLINE_TIME
+cdef object empty = numpy.empty, zeros = numpy.zeros, ndarray = numpy.ndarray
+cdef object int64 = numpy.dtype(numpy.int64)
+cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.float64)
+
+KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_missing": HAS_MISSING}
+PATHS = {"walk": BY_WALK, "scan": BY_SCAN, "screen": BY_SCREEN, "packet": BY_PACKET,
+         "reuse": BY_REUSE}
+
+cdef dict ROOTS = {"root": WHOLE_ROOT, "none": NO_ROOT, "mean": MEAN, "cosine": COSINE, "arc": ARC}
+cdef dict MISSING_RULES = {None: NO_MISSING, "skip": SKIP_MISSING, "fill": FILL_MISSING}
+cdef const Kernels* tables[3][2]  # by algorithm, and by whether the precision is double
+
+
+cdef const Kernels* find_kernels(Algorithm algorithm, size_t itemsize) except NULL:
+    cdef const Kernels** table = &tables[<int>algorithm][itemsize == 8]
+    if not table[0]:
+        build = build_of("_kdtree" if algorithm == TREE else "_distances", 8 * itemsize)
+        table[0] = <Kernels*>PyCapsule_GetPointer(build.matrix_kernels if algorithm == VIEW
+                                                  else build.kernels, NULL)
+    return table[0]
+
+
+cdef const Kernels* found_kernels(Algorithm algorithm, size_t itemsize) noexcept nogil:
+    """What `find_kernels` returned before."""
+    return tables[<int>algorithm][itemsize == 8]
+
+
+cdef void* address(array) except? NULL:
+    """The memory of an array, or NULL for None. The caller keeps the array alive."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    cdef void* memory = view.buf
+    PyBuffer_Release(&view)
+    return memory
+
+
+cdef inline int64_t* integers(array) except? NULL:
+    return <int64_t*>address(array)
+
+
+cdef Rows plain_rows(array) except *:
+    """A point or a matrix, if the kernels can take it as it is and it is not empty."""
+    cdef Rows rows = Rows(NULL, 0, 0, 0, False)
+    cdef Py_buffer view
+    if type(array) is not ndarray:
+        return rows
+    dtype = array.dtype
+    if not (dtype is float64 or dtype is float32 or dtype == float64 or dtype == float32):
+        return rows
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    if (1 <= view.ndim <= 2 and view.len and <size_t>view.buf % view.itemsize == 0
+            and PyBuffer_IsContiguous(&view, b"C")):
+        rows = Rows(view.buf, view.shape[0] if view.ndim == 2 else 1, view.shape[view.ndim - 1],
+                    view.itemsize, view.ndim == 1)
+    PyBuffer_Release(&view)
+    return rows
+
+
+def plain_width(X):
+    """The columns of a matrix that the kernels can take as it is, or else 0."""
+    cdef Rows rows = plain_rows(X)
+    return 0 if rows.is_point else rows.columns
+
+
+cdef bint is_thread_count(n_jobs) noexcept:
+    return n_jobs is None or type(n_jobs) is int and (n_jobs > 0 or n_jobs == -1)
+
+
+cdef long as_count(k) noexcept:
+    """-1 for anything but a Python int that fits."""
+    cdef int overflow = 0
+    return PyLong_AsLongAndOverflow(k, &overflow) if type(k) is int else -1
+
+
+cdef bint is_radius(r) except -1:
+    return r is None or (isinstance(r, float) or type(r) is int) and 0 <= r < 2.0 ** 53
+
+
+cdef bint is_short(double nanoseconds) noexcept:
+    return nanoseconds < inline_time
+
+
+cdef IndexSpec spec_for(Algorithm algorithm, Rows rows, metric) except *:
+    if not rows.values:
+        raise TypeError("The kernels take only aligned, C-ordered arrays of floats.")
+    if rows.count > MOST_ROWS:
+        raise ValueError(f"X has {rows.count:,} rows, and an index holds {MOST_ROWS:,} at most.")
+    _, p, root, weights, kinds, _, missing = <tuple>metric
+    return IndexSpec(find_kernels(algorithm, rows.itemsize), rows.itemsize, rows.count,
+                     rows.columns, rows.count, p, <double*>address(weights),
+                     <uint8_t*>address(kinds), MISSING_RULES[missing], ROOTS[root], 0, 1)
+
+
+cdef Arrangement as_arrangement(arrays) except *:
+    order, columns, values = arrays or (None, None, None)
+    return Arrangement(<int32_t*>address(order), <int32_t*>address(columns), address(values))
+
+
+cdef Search search_of(queries, radii) except *:
+    cdef Search search
+    memset(&search, 0, sizeof(Search))
+    search.queries, search.radii = address(queries), address(radii)
+    search.radius_step = radii is not None and radii.size > 1
+    return search
+
+
+cdef int check(Status status, rows, str name, Py_ssize_t row) except -1:
+    """Name the cause of a kernel's refusal: it checks as it goes, and reports only a status.
+
+    `rows` are None for an index's own, and `row` is negative if it is not known.
+    """
+    if status == OK:
+        return 0
+    if status == NO_MEMORY:
+        raise MemoryError("There is not enough memory for the search's working space.")
+    if status == NOT_FINITE and rows is not None:
+        check_finite(rows, name)
+    advice = "overflow or underflow the precision. Rescale the data."
+    if rows is None or row < 0:
+        raise ValueError(f"X has values whose distances {advice}")
+    raise RowError(name, "has, at", row, None, f", values whose distances to the data {advice}")
+
+
+cdef class NativeIndex:
+    """A built index. Only `of` makes one that can be searched."""
+
+    @staticmethod
+    def of(bint is_tree, X, metric, Py_ssize_t leaf_size, n_jobs, arrangement):
+        cdef NativeIndex built = NativeIndex.__new__(NativeIndex)
+        cdef IndexSpec spec = spec_for(TREE if is_tree else BRUTE, plain_rows(X), metric)
+        spec.leaf_size = leaf_size
+        if spec.n > SMALL_BUILD:
+            spec.build_threads = thread_count(n_jobs)
+        built.dtype, built.maps_rows = X.dtype, metric.row_map is not None
+        # Sorted queries share what they fetch once there are a few for each leaf.
+        built.batch = spec.n // 8 if is_tree else 0
+        built.build(&spec, X, "X", n_jobs, arrangement)
+        return built
+
+    def __dealloc__(self):
+        free(self.handle)
+
+    cdef build(self, IndexSpec* spec, X, str name, n_jobs, arrangement):
+        self.handle = new_handle(spec)
+        if not self.handle:
+            raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
+        if arrangement is not None:
+            self.handle.index.given = as_arrangement(arrangement)
+        if is_thread_count(n_jobs) and is_short(build_cost(self.handle)):
+            check(build_serially(self.handle, address(X)), X, name, -1)
+        else:
+            self.share_stages(X, name, n_jobs)
+
+    cdef share_stages(self, X, str name, n_jobs):
+        scratch = empty(self.handle.index.scratch_size // 8 + 8)
+        cdef const void* rows = address(X)
+        cdef void* spare = address(scratch)
+        cdef int number = 0
+
+        def task(Py_ssize_t start, Py_ssize_t stop):
+            with nogil:
+                status = self.handle.kernels.build(
+                    &self.handle.index, rows, spare, number, start, stop)
+            check(status, X, name, -1)
+
+        while (stage := self.handle.kernels.stage(&self.handle.index, number)).count:
+            run(task, stage.count, stage.cost, n_jobs)
+            number += 1
+
+    @property
+    def nbytes(self):
+        return self.handle.size
+
+    @property
+    def leaf_size(self):
+        return self.handle.index.leaf_size
+
+    def box(self):
+        """The rows' lows and highs."""
+        box = empty((2, self.handle.index.d), self.dtype)
+        memcpy(address(box[0]), self.handle.index.lows, box[0].nbytes)
+        memcpy(address(box[1]), self.handle.index.highs, box[1].nbytes)
+        return box
+
+    def rows(self, arrangement=None):
+        """A copy. With the arrays of an `Arrangement` to fill, in the tree's order."""
+        cdef Arrangement wanted = as_arrangement(arrangement)
+        X = empty((self.handle.index.n, self.handle.index.d), self.dtype)
+        cdef void* target = address(X)
+        with nogil:
+            self.handle.kernels.copy_rows(&self.handle.index, target, wanted)
+        return X
+
+    def order(self):
+        """A tree's row numbers, in its own order."""
+        order = empty(self.handle.index.n, numpy.int32)
+        cdef Arrangement wanted = as_arrangement((order, None, None))
+        with nogil:
+            self.handle.kernels.copy_rows(&self.handle.index, NULL, wanted)
+        return order
+
+    def rows_at(self, positions):
+        """A copy of the rows at these int64 positions in the index's own order."""
+        cdef const int64_t* wanted = integers(positions)
+        cdef Py_ssize_t count = len(positions), size = self.handle.index.d * self.handle.itemsize
+        X = empty((count, self.handle.index.d), self.dtype)
+        cdef char* target = <char*>address(X)
+        with nogil:
+            for i in range(count):
+                self.handle.kernels.copy_row(&self.handle.index, wanted[i], target + i * size)
+        return X
+
+    def nearest(self, queries, Py_ssize_t first, Py_ssize_t k, n_jobs, distances, indices, str name,
+                *, radii=None, own_rows=None, groups=None, keys=None, effort=None, box=None,
+                paths=None):
+        """Answer len(indices) queries from `first` into the arrays that `Search` describes.
+
+        `box` stands in for the rows' own bounding box. `paths` gets a value of PATHS a query.
+        """
+        cdef Search search = search_of(queries, radii)
+        search.k, search.first, search.keys = k, first, address(keys)
+        search.distances, search.indices = address(distances), integers(indices)
+        search.own_rows, search.groups = integers(own_rows), integers(groups)
+        search.effort, search.paths = integers(effort), integers(paths)
+        self.share_search(&search, queries, first, len(indices), n_jobs, name, box)
+
+    def count_within(self, queries, radii, n_jobs, str name):
+        """How many rows lie within each query's radius."""
+        counts = empty(self.handle.index.n if queries is None else len(queries), int64)
+        cdef Search search = search_of(queries, radii)
+        search.counts = integers(counts)
+        self.share_search(&search, queries, 0, len(counts), n_jobs, name)
+        return counts
+
+    def list_within(self, queries, radii, n_jobs, str name not None):
+        """The distances and numbers of the rows within each query's radius, and their offsets."""
+        cdef Search search = search_of(queries, radii)
+        cdef Py_ssize_t count = self.handle.index.n if queries is None else len(queries)
+        return self.count_then_list(&search, queries, count, n_jobs, name)
+
+    cdef count_then_list(self, Search* search, queries, Py_ssize_t count, n_jobs, str name):
+        """Without a `name` to blame, the search is a short one, and gives None at any doubt."""
+        offsets = (empty if name is None else zeros)(count + 1, int64)
+        search.counts = integers(offsets) + 1
+        if name is None and not self.search_few(search, count):
+            return None
+        # A result that cannot fit shows in the first queries, long before all are counted.
+        cdef Py_ssize_t start = 0, step = FIRST_COUNTED_PAIRS // self.handle.index.n
+        while name is not None and start < count:
+            self.share_search(search, queries, start, min(step, count - start), n_jobs, name)
+            start, step, found = start + step, 2 * step, int(offsets.sum())
+            check_memory(found * (self.handle.itemsize + sizeof(int64_t)),
+                         f"{'The first' if start < count else 'The'} {found:,} neighbours")
+        cdef int64_t total = switch_to_listing(search, count)
+        if name is None and total > FEW_RESULTS:
+            return None
+        distances, indices = empty(total, self.dtype), empty(total, int64)
+        search.distances, search.indices = address(distances), integers(indices)
+        if total and name is not None:
+            self.share_search(search, queries, 0, count, n_jobs, name)
+        elif total and not self.search_few(search, count):
+            return None
+        return distances, indices, offsets
+
+    cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,
+                      str name, box=None):
+        cdef Index index = self.handle.index
+        if box is not None:
+            index.lows = address(box)
+            index.highs = <char*>index.lows + index.d * self.handle.itemsize
+        search.time_limit = 0 if search.effort else TIME_LIMIT
+
+        def task(Py_ssize_t start, Py_ssize_t stop):
+            cdef Py_ssize_t bad_query = -1
+            with nogil:
+                status = self.handle.kernels.search(&index, search, first + start, first + stop,
+                                                    &bad_query)
+            if status == TOO_SLOW:
+                return True
+            check(status, queries, name, bad_query)
+
+        if count:
+            run(task, count, query_cost(self.handle, search.k), n_jobs,
+                max(self.batch, QUERY_BATCH) if queries is not None else QUERY_BATCH)
+
+    def query_few(self, Q, k, n_jobs, max_distance):
+        if not is_valid_k(self.handle, as_count(k)):
+            return None
+        cdef Search search
+        cdef Rows queries = self.begin_few(&search, Q, k, max_distance, n_jobs)
+        if not queries.values:
+            return None
+        shape = k if queries.is_point else (queries.count, k)
+        distances, indices = empty(shape, self.dtype), empty(shape, int64)
+        search.distances, search.indices = address(distances), integers(indices)
+        return (distances, indices) if self.search_few(&search, queries.count) else None
+
+    def count_few(self, Q, r, n_jobs):
+        cdef Search search
+        cdef Rows queries = self.begin_few(&search, Q, 0, r, n_jobs)
+        if not queries.values or r is None:
+            return None
+        counts = empty(queries.count, int64)
+        search.counts = integers(counts)
+        if self.search_few(&search, queries.count):
+            return counts[0] if queries.is_point else counts
+
+    def list_few(self, Q, r, n_jobs):
+        cdef Search search
+        cdef Rows queries = self.begin_few(&search, Q, 0, r, n_jobs)
+        if queries.values and r is not None:
+            return self.count_then_list(&search, Q, queries.count, n_jobs, None)
+
+    cdef Rows begin_few(self, Search* search, Q, Py_ssize_t k, radius, n_jobs) except *:
+        """The queries, with their search begun, if all arguments are plain and it is short."""
+        cdef Rows queries = plain_rows(Q)
+        if not (queries.columns == self.handle.index.d and queries.itemsize == self.handle.itemsize
+                and not self.maps_rows and is_thread_count(n_jobs) and is_radius(radius)
+                and is_short(queries.count * query_cost(self.handle, k))):
+            queries.values = NULL
+            return queries
+        begin_search(search, self.handle, queries.values, INFINITY if radius is None else radius)
+        search.k, search.time_limit = k, TIME_LIMIT
+        return queries
+
+    cdef bint search_few(self, const Search* search, Py_ssize_t count) noexcept:
+        if not search.radii and count * query_cost(self.handle, search.k) < BRIEF_TIME:
+            return search_serially(self.handle, search, count) == OK
+        with nogil:
+            return search_serially(self.handle, search, count) == OK

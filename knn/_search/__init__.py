@@ -1,0 +1,1 @@
+"""The searchers, their one protocol, and the choice among them."""

@@ -1,0 +1,155 @@
+"""The two searchers that the kernels run: the scan and the k-d tree."""
+
+import copy
+import functools
+
+import numpy as np
+
+from knn._metrics.fitted import FittedMetric
+from knn._runtime.checks import check_count
+from knn._runtime.errors import Renumbered
+from knn._runtime.native_index import NativeIndex
+from knn._runtime.records import array, need, positions
+from knn._runtime.types import Array, Floats, Integers, Record
+from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queries, empty_neighbors
+
+
+class Scan:
+    """Measures every one of some `mapped` rows. See `Searcher`."""
+
+    def __init__(self, fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> None:
+        self.fitted, self._size, self.dtype = fitted, len(mapped), mapped.dtype
+        self.native = NativeIndex.of(False, mapped, fitted, 0, n_jobs, None)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def nearest(
+        self, queries: Queries, k: int, n_jobs: int | None, name: str, r: Floats | None = None
+    ) -> Neighbors:
+        """With radii `r`, places that are left hold infinity and `len(self)`."""
+        if r is None and (few := self.native.query_few(queries, k, n_jobs, None)):
+            return few
+        every = slice(0, len(self if queries is None else queries))
+        return self.search(self.mapped(queries, name, n_jobs), every, k, n_jobs, name, radii=r)
+
+    def nearest_own(self, own: slice, k: int, n_jobs: int | None, groups: Groups) -> OwnNeighbors:
+        rows = np.empty(own.stop - own.start, np.int64)
+        return *self.search(None, own, k, n_jobs, "X", own_rows=rows, groups=groups), rows
+
+    def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
+        return self.native.list_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)
+
+    def count(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Integers:
+        return self.native.count_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)
+
+    def search(
+        self, Q: Queries, some: slice, k: int, n_jobs: int | None, name: str, **more: Array | None
+    ) -> Neighbors:
+        """`Q` is mapped. `more` are the other arrays that `NativeIndex.nearest` takes or fills."""
+        distances, indices = empty_neighbors(some.stop - some.start, k, self.dtype)
+        self.native.nearest(Q, some.start, k, n_jobs, distances, indices, name, **more)
+        return distances, indices
+
+    def effort(self, mapped: Floats, k: int) -> float:
+        """The exact measuring that a query takes on average, in rows of a plain scan."""
+        self.search(mapped, slice(0, len(mapped)), k, 1, "X", effort=(total := np.zeros(1, "i8")))
+        return int(total[0]) / len(mapped)
+
+    @functools.cached_property
+    def for_missing(self) -> "Scan":
+        """For complete rows, a searcher whose queries may have missing cells."""
+        return _ForMissing(self)
+
+    def rows(self) -> Floats:
+        return self.native.rows()
+
+    def rows_at(self, rows: Integers) -> Floats:
+        """`rows()[rows]`, without copying the rest."""
+        return self.native.rows_at(rows)
+
+    def record(self) -> Record:
+        return {"type": "BruteForce", "measure": self.fitted.record(), "rows": self.rows()}
+
+    def mapped(self, queries: Queries, name: str, n_jobs: int | None) -> Floats | None:
+        return None if queries is None else self.fitted.mapped(queries, name, n_jobs)
+
+
+class Tree(Scan):
+    """Skips the boxes that are too far. An `arrangement` from `layout` saves the splitting."""
+
+    def __init__(
+        self,
+        fitted: FittedMetric,
+        mapped: Floats,
+        n_jobs: int | None,
+        leaf_size: int | None,
+        arrangement: tuple[Array, Array, Floats] | None = None,
+    ) -> None:
+        fitted.metric.check_tree()
+        self.fitted, self._size, self.dtype = fitted, len(mapped), mapped.dtype
+        leaf_size = 0 if leaf_size is None else min(check_count(leaf_size, "leaf_size"), self._size)
+        self.native = NativeIndex.of(True, mapped, fitted, leaf_size, n_jobs, arrangement)
+
+    def layout(self) -> tuple[Floats, Array, Array, Floats]:
+        """The rows in the tree's order, their numbers, and each node's cut: column and value."""
+        nodes, order = _cut_count(len(self), self.native.leaf_size), np.empty(len(self), np.int32)
+        arrangement = order, np.zeros(nodes, np.int32), np.zeros(nodes, self.dtype)
+        return self.native.rows(arrangement), *arrangement
+
+    def rows_at(self, rows: Integers) -> Floats:
+        return self.native.rows_at(self._positions[rows].astype(np.int64))
+
+    def record(self) -> Record:
+        layout = zip(("rows", "order", "cut_columns", "cut_values"), self.layout(), strict=True)
+        record = {"type": "KDTree", "measure": self.fitted.record()}
+        return record | dict(layout) | {"leaf_size": self.native.leaf_size}
+
+    @functools.cached_property
+    def _positions(self) -> Array:
+        """Of each row in the tree's order."""
+        positions = np.empty(len(self), np.int32)
+        positions[self.native.order()] = np.arange(len(self), dtype=np.int32)
+        return positions
+
+
+class _ForMissing(Scan):
+    """Takes missing cells on behalf of complete rows, whose own searcher is the faster."""
+
+    def __init__(self, complete: Scan) -> None:
+        self._complete = copy.copy(complete)  # A cycle would keep both in memory.
+        super().__init__(*complete.fitted.with_missing(complete.rows()), None)
+
+    def nearest(
+        self, queries: Queries, k: int, n_jobs: int | None, name: str, r: object = None
+    ) -> Neighbors:
+        assert queries is not None
+        has_missing = np.isnan(queries).any(axis=1)
+        distances, indices = empty_neighbors(len(queries), k, self.dtype)
+        for ask, chosen in ((self._complete.nearest, ~has_missing), (super().nearest, has_missing)):
+            with Renumbered(rows := np.flatnonzero(chosen)):
+                distances[rows], indices[rows] = ask(queries[rows], k, n_jobs, name)
+        return distances, indices
+
+
+def from_record(record: Record) -> tuple[Scan, int]:
+    """The searcher, and the width of its queries."""
+    rows = array(record["rows"], None, (None, None), "the rows")
+    fitted, width = FittedMetric.from_record(record["measure"], rows)
+    if record["type"] == "BruteForce":
+        return Scan(fitted, rows, None), width
+    (n, d), leaf_size = rows.shape, check_count(record["leaf_size"], "leaf_size")
+    need(record["type"] == "KDTree" and fitted.missing is None and leaf_size <= n, "the tree")
+    order, listed = positions(record["order"], np.int32, n, n, "the row numbers"), np.zeros(n, bool)
+    listed[order] = True
+    need(listed.all(), "the row numbers")
+    # Cuts only say where a search starts. Its bounds come from boxes, which are measured anew.
+    cuts = _cut_count(n, leaf_size)
+    columns = positions(record["cut_columns"], np.int32, cuts, d, "the cuts")
+    values = array(record["cut_values"], rows.dtype, (cuts,), "the cuts")
+    return Tree(fitted, rows, None, leaf_size, (order, columns, values)), width
+
+
+def _cut_count(n_rows: int, leaf_size: int) -> int:
+    """The length of a tree's arrays of cuts: its leaves, rounded up to a power of two."""
+    return 1 << ((n_rows - 1) // leaf_size).bit_length()

@@ -1,0 +1,38 @@
+"""Search by the caller's own function of two rows."""
+
+import functools
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from knn._runtime.errors import RowError
+from knn._runtime.types import FLOAT64, Floats, Parameters, Record
+from knn._search.precomputed import Precomputed, Work
+
+
+class ByFunction(Precomputed):
+    """Fills the matrix a block at a time, as it is searched. See `Searcher`."""
+
+    _least = -np.inf
+
+    def __init__(self, rows: Floats, function: Callable[..., float], params: Parameters) -> None:
+        super().__init__(rows, 1)
+        self._function, self._params, self.dtype = function, params, FLOAT64
+
+    def record(self) -> Record:
+        return {"type": "function", "rows": self._rows, "params": self._params}
+
+    def _each_block(self, rows: Floats, width: int, n_jobs: int | None, work: Work) -> None:
+        super()._each_block(rows, width, 1, work)  # The function need not be safe for threads.
+
+    def _distances(self, queries: Floats, first: int) -> Floats:
+        function = functools.partial(self._function, **self._params)
+        values = itertools.starmap(function, itertools.product(queries.copy(), self._rows))
+        block = np.fromiter(values, FLOAT64).reshape(len(queries), len(self))
+        if not (valid := (block >= 0) & np.isfinite(block)).all():
+            query, row = divmod(int(np.argmin(valid)), len(self))
+            fault = f", the distance {block[query, row]} to training row {row}. "
+            advice = "The metric must return a finite number that is not negative."
+            raise RowError("X", "has, at", first + query, None, fault + advice)
+        return block

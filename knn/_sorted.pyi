@@ -1,3 +1,0 @@
-from knn._validation import Floats, Integers
-
-def count_nearer(values: Floats, radii: Floats, counts: Integers) -> None: ...

@@ -1,0 +1,349 @@
+"""Exact search and prediction on rows that outgrow one machine, through Dask.
+
+The answers are those of one machine, ties included. NumPy queries give NumPy results, and Dask
+queries give lazy Dask results. Dask does all scheduling, transport and recovery.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn, cast
+
+import numpy as np
+
+from knn import classifier, regressor
+from knn._data.labels import Labels
+from knn._data.preprocessor import Preprocessor
+from knn._data.targets import as_labels, as_targets
+from knn._estimators.fitted import Fitted
+from knn._estimators.predictor import Known, NeighborPredictor
+from knn._metrics.table import given, named
+from knn._runtime.docstrings import fill_docstrings
+from knn._runtime.errors import Renumbered
+from knn._runtime.records import pickled
+from knn._runtime.types import Array, Data, Record, VoteWeights
+from knn._search.parts import Found
+from knn._voting.outcomes import Classes, Values
+from knn._voting.votes import Ballots, TieBreak, weigh
+from knn.distributed.sharded_index import Lazy, ShardedIndex, compute, delayed, split
+from knn.distributed.shards import Block, Shard as Shard
+
+__all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "build_index"]
+
+
+def build_index(
+    X: Lazy, metric: str = "euclidean", leaf_size: int | None = None, **params: Data | None
+) -> ShardedIndex:
+    """Index each block of a Dask array on a worker, and keep it there.
+
+    The indexes are built before this function returns. Without a cluster, Dask's local scheduler
+    builds them in this process.
+
+    Parameters
+    ----------
+    X : Dask array of shape (n_rows, n_features)
+        The rows to search, which must be finite numbers. Blocks may be uneven, empty, split by
+        columns or of unknown size.
+    metric : str, default="euclidean"
+        The distance between two rows, which is one of these:
+
+        {local_metrics}
+    {leaf_size}
+    **params
+        The metric's parameters. `p` is the power of "minkowski", which is above 0, may be
+        infinite, and is 2 if omitted. `w` has a weight for each column, for the Minkowski family
+        and "hamming".
+
+    Returns
+    -------
+    index : ShardedIndex
+        An index whose `query` gives the answers of one machine, ties included.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import knn
+    >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+    >>> knn.distributed.build_index(X).query([[49.75]], k=2)
+    (array([[0.25, 0.75]]), array([[50, 49]]))
+    """
+    preprocessor, X, _ = split(X, ..., given(metric) or named(metric), None, "the index")
+    return ShardedIndex(preprocessor, X, [], params, ("auto", leaf_size))
+
+
+def _refuse(what: str) -> NoReturn:
+    raise ValueError(f"{what} is not supported by knn.distributed.")
+
+
+class _Sharded(NeighborPredictor[Known]):
+    """A local estimator whose searcher is sharded. Its outcome has no rows: the shards hold y."""
+
+    def kneighbors(
+        self, X: Lazy = None, n_neighbors: int | str | None = None, return_distance: bool = True
+    ) -> Lazy:
+        """Find the nearest training rows of each query, among all the blocks.
+
+        Parameters
+        ----------
+        X : Dask array or array-like of shape (n_queries, n_features), default=None
+            The queries, which must be given: None is refused. A Dask array gives lazy Dask
+            results, and anything else NumPy results.
+        n_neighbors : int or None, default=None
+            The number of neighbours to find for each query. None uses the model's own number.
+        {return_distance}
+
+        Returns
+        -------
+        distances : ndarray or Dask array of shape (n_queries, n_neighbors)
+            The distances in rising order, in scaled units if the model scales. It is returned
+            only if `return_distance` is true.
+        indices : ndarray or Dask array of shape (n_queries, n_neighbors)
+            The neighbours' positions in the whole training array. Of equally distant rows, the
+            earlier comes first.
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> import knn
+        >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+        >>> knn.distributed.KNeighborsRegressor(2).fit(X, X[:, 0]).kneighbors([[49.75]])
+        (array([[0.25, 0.75]]), array([[50, 49]]))
+        """
+        distances, indices = self._shards.neighbors(X, "X", self._k(n_neighbors, False))
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(self, *_: object, **__: object) -> NoReturn:
+        """Raise `ValueError`, because this is not supported here. Use `kneighbors`."""
+        _refuse("kneighbors_graph")
+
+    def explain(self, X: Data) -> NoReturn:
+        """Raise `ValueError`, because this is not supported here. Use `kneighbors`."""
+        _refuse("explain")
+
+    def _score_ks(self, *_: object, **__: object) -> NoReturn:
+        _refuse("select_k")
+
+    @property
+    def _shards(self) -> ShardedIndex:
+        return cast(ShardedIndex, self._state.searcher)
+
+    def _checked_count(self, n_neighbors: int | str) -> int | str:
+        if isinstance(n_neighbors, str):
+            _refuse(f"n_neighbors={n_neighbors!r}")
+        return super()._checked_count(n_neighbors)
+
+    def _split(self, X: Lazy, y: Lazy) -> tuple[Preprocessor, Lazy, list[tuple[Lazy, int]]]:
+        """The preprocessor, `X` in blocks of rows, and the same blocks of `y`."""
+        for name, supported in (
+            ("columns", self.columns is None),
+            ("missing", self.missing in ("auto", "error")),
+            ("feature_weights", not isinstance(self.feature_weights, str)),
+            ("n_jobs", self.n_jobs in (None, -1)),
+        ):
+            if not supported:
+                _refuse(f"{name}={getattr(self, name)!r}")
+        return split(X, y, self._checked_metric(), self.scale, type(self).__name__)
+
+    def _shard(
+        self, preprocessor: Preprocessor, X: Lazy, targets: list[Lazy], outcome: Known
+    ) -> Fitted[Known]:
+        params, weights = self._metric_params(self._checked_metric(), preprocessor, X, None)
+        how = self.algorithm, self.leaf_size
+        index: Any = ShardedIndex(preprocessor, X, targets, params, how)
+        return Fitted(preprocessor, index, self.metric, weights, None, outcome)
+
+    def _from_record(self, record: Record) -> Fitted[Any]:
+        index: Any = object.__new__(ShardedIndex)
+        index.__setstate__(pickled(None, record["index"]))
+        outcome = self._outcome_type and self._outcome_type.from_record(record, 0)
+        metric, weights = record["metric"], record["feature_weights"]
+        return Fitted(index.preprocessor, index, metric, weights, None, outcome)
+
+
+class KNeighborsClassifier(_Sharded[Classes], classifier.KNeighborsClassifier):
+    """Predict a class by the vote of the nearest rows of a Dask array.
+
+    It is fitted on a numeric Dask array and one column of labels, which stay on the workers. Its
+    answers are those of `knn.KNeighborsClassifier` on the same rows, ties included.
+
+    Parameters
+    ----------
+    {sharded_options}
+    {vote_options}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    {fitted_predictor}
+
+    References
+    ----------
+    {cover_hart}
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import knn
+    >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+    >>> model = knn.distributed.KNeighborsClassifier(3).fit(X, X[:, 0] >= 50)
+    >>> model.score(X, X[:, 0] >= 50)
+    1.0
+    """
+
+    def predict(self, X: Lazy) -> Lazy:
+        """Predict each query's class by the vote of its neighbours.
+
+        Parameters
+        ----------
+        {sharded_X}
+
+        Returns
+        -------
+        labels : ndarray or Dask array of shape (n_queries,)
+            The winning labels, in the type of the training labels.
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> import knn
+        >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+        >>> model = knn.distributed.KNeighborsClassifier(3).fit(X, X[:, 0] >= 50)
+        >>> model.predict(X[48:52]).compute().tolist()
+        [False, False, True, True]
+        """
+        return self._answer(X, False, ((), self.classes_.dtype))
+
+    def predict_proba(self, X: Lazy) -> Lazy:
+        """Give each class's share of the vote of each query's neighbours.
+
+        Parameters
+        ----------
+        {sharded_X}
+
+        Returns
+        -------
+        probabilities : ndarray or Dask array of shape (n_queries, n_classes)
+            The shares, as float64, in the order of `classes_`. The largest is always that of the
+            class which `predict` gives.
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> import knn
+        >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+        >>> model = knn.distributed.KNeighborsClassifier(4).fit(X, X[:, 0] >= 50)
+        >>> model.predict_proba([[50.5]])
+        array([[0.25, 0.75]])
+        """
+        return self._answer(X, True, (self.classes_.shape, np.float64))
+
+    def _fit(self, X: Lazy, y: Lazy) -> Fitted[Classes]:
+        ties = TieBreak.of(self.tie_break, self.random_state)
+        preprocessor, X, blocks = self._split(X, y)
+        tallies = compute(*(delayed(_tally)(*block) for block in blocks))
+        listed, counts = map(np.concatenate, zip(*tallies, strict=True))
+        labels = Labels.of_tallies(listed, counts, self.class_weight)
+        classes = delayed(labels.classes)
+        codes = [delayed(np.searchsorted)(classes, block) for block, _ in blocks]
+        return self._shard(preprocessor, X, codes, Classes([labels], ties))
+
+    def _answer(self, X: Lazy, probabilities: bool, form: Any) -> Lazy:
+        finish = functools.partial(_elect, self._state.outcome, self.weights, probabilities)
+        return self._shards.answer(X, "X", self._k(None, False), finish, [form])[0]
+
+
+class KNeighborsRegressor(_Sharded[Values], regressor.KNeighborsRegressor):
+    """Predict the weighted mean of the targets of the nearest rows of a Dask array.
+
+    It is fitted on a numeric Dask array and its targets, which stay on the workers. Its answers
+    are those of `knn.KNeighborsRegressor` on the same rows, ties included.
+
+    Parameters
+    ----------
+    {sharded_options}
+
+    Attributes
+    ----------
+    {fitted_predictor}
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import knn
+    >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+    >>> knn.distributed.KNeighborsRegressor(2).fit(X, 2 * X[:, 0]).predict([[49.5]])
+    array([99.])
+    """
+
+    def predict(self, X: Lazy) -> Lazy:
+        """Predict each query's value as the weighted mean of its neighbours' targets.
+
+        Parameters
+        ----------
+        {sharded_X}
+
+        Returns
+        -------
+        values : ndarray or Dask array of shape (n_queries,) or (n_queries, n_outputs)
+            The means, as float64. They are 2-D if the training `y` was.
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> import knn
+        >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+        >>> model = knn.distributed.KNeighborsRegressor(3).fit(X, 2 * X[:, 0])
+        >>> model.predict(X[10:12]).compute()
+        array([20., 22.])
+        """
+        form = self._state.outcome.targets.shape[1:], np.float64
+        finish = functools.partial(_mean, self.weights)
+        return self._shards.answer(X, "X", self._k(None, False), finish, [form])[0]
+
+    def _fit(self, X: Lazy, y: Lazy) -> Fitted[Values]:
+        preprocessor, X, blocks = self._split(X, y)
+        targets = [delayed(_checked)(as_targets, *block) for block in blocks]
+        return self._shard(preprocessor, X, targets, Values(np.empty((0, *np.shape(y)[1:]))))
+
+
+def _checked(convert: Callable[[Array, int], Array], block: Array, first: int) -> Array:
+    with Renumbered(first):
+        return convert(block, len(block))
+
+
+def _tally(block: Array, first: int) -> tuple[Array, Array]:
+    if block.ndim != 1:
+        _refuse("y with several columns of labels")
+    labels = Labels.encode(_checked(as_labels, block, first))
+    return labels.classes, np.bincount(labels.codes)
+
+
+def _ballots(weights: VoteWeights, found: Found, queries: Block) -> tuple[Ballots, Array]:
+    """Ballots that name the neighbours by their places among their own targets; and those."""
+    assert found.targets is not None
+    places = np.arange(found.indices.size).reshape(found.indices.shape)
+    with Renumbered(queries.first):
+        weighed = weigh(found.distances, weights)
+    ballots = Ballots(places, weighed, None, np.array(places.shape[1:]), 1)
+    return ballots, found.targets.reshape(places.size, *found.targets.shape[2:])
+
+
+def _elect(
+    outcome: Classes, weights: VoteWeights, probabilities: bool, found: Found, queries: Block
+) -> list[Array]:
+    ballots, codes = _ballots(weights, found, queries)
+    ballots = ballots._replace(draws=outcome.ties.draw(lambda: queries.rows))
+    outcome = outcome._replace(outputs=[labels := outcome.outputs[0]._replace(codes=codes)])
+    if probabilities:
+        return outcome.shares(ballots)
+    return [labels.classes[outcome.winners(ballots)[0][:, 0]]]
+
+
+def _mean(weights: VoteWeights, found: Found, queries: Block) -> list[Array]:
+    ballots, targets = _ballots(weights, found, queries)
+    return [Values(targets).means(ballots)[0].reshape(-1, *targets.shape[1:])]
+
+
+fill_docstrings(globals())

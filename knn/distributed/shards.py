@@ -1,0 +1,69 @@
+"""The tasks that Dask runs on one block of rows: encode it, index it and search it.
+
+Each task uses one thread, so a worker runs as many at once as it has threads, and no more.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knn._data.arrays import as_numbers
+from knn._data.preprocessor import Preprocessor
+from knn._metrics.fitted import FittedMetric
+from knn._runtime.errors import Renumbered
+from knn._runtime.records import pickled, unpickled
+from knn._runtime.types import Array, Floats, Record
+from knn._search import compiled
+from knn._search.choice import build_searcher
+from knn._search.parts import Found
+
+How = tuple[str, int | None]  # The algorithm and the leaf size.
+
+
+class Block(NamedTuple):
+    """Some encoded rows of the argument `name`, from its row `first`."""
+
+    rows: Floats
+    name: str
+    first: int
+
+
+def encode(preprocessor: Preprocessor, cells: Array, name: str, first: int) -> Block:
+    with Renumbered(first):
+        return Block(preprocessor.transform(cells, 1, name)[0], name, first)
+
+
+class Shard:
+    __module__ = "knn.distributed"  # Pickles name the class by this.
+
+    def __init__(self, block: Block, y: Array | None, fitted: FittedMetric, how: How) -> None:
+        with Renumbered(block.first):
+            # Rows that came from another worker may be unaligned.
+            mapped = fitted.mapped(as_numbers(block.rows, "X"), "X", 1)
+            self.searcher = build_searcher(how[0], fitted, mapped, how[1], 1)
+        self.first, self.targets = block.first, y
+
+    def __sizeof__(self) -> int:
+        # Dask moves the smaller of a task's inputs, so this keeps the shard where it is.
+        return self.searcher.native.nbytes + (0 if self.targets is None else self.targets.nbytes)
+
+    def __getstate__(self) -> Record:
+        record = {"index": self.searcher.record(), "first": self.first, "targets": self.targets}
+        return pickled(self, record, *vars(self))
+
+    def __setstate__(self, state: Record) -> None:
+        self.searcher = compiled.from_record((record := unpickled(self, state))["index"])[0]
+        self.first, self.targets = record["first"], record["targets"]
+
+    def box(self) -> Floats:
+        return self.searcher.native.box()
+
+    def search(self, queries: Block, k: int, box: Floats) -> Found:
+        """`box` bounds all shards, so that each picks the formula that one machine would."""
+        (cells, name, first), searcher = queries, self.searcher
+        keys = np.empty((len(cells), k := min(k, len(searcher))), searcher.dtype)
+        with Renumbered(first):
+            mapped, every = searcher.mapped(as_numbers(cells, name), name, 1), slice(0, len(cells))
+            distances, rows = searcher.search(mapped, every, k, 1, name, keys=keys, box=box)
+        targets = None if self.targets is None else self.targets[rows]
+        return Found(keys, distances, rows + self.first, targets)

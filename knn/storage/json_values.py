@@ -1,0 +1,84 @@
+"""Plain Python values as JSON. Whatever JSON lacks becomes `{tag: payload}`."""
+
+import copy
+import datetime as dt
+import math
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from knn._runtime.checks import seed_from
+from knn._runtime.records import need
+from knn._runtime.types import Array
+
+
+def encode(value: Any, arrays: list[Array], where: str) -> Any:
+    """`value` as JSON, with its arrays appended to `arrays`. Errors call it `where`."""
+
+    def each(values: Iterable[object]) -> list[Any]:
+        return [encode(item, arrays, where) for item in values]
+
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "OT":
+            return {"objects": [each(value.flat), value.shape, value.dtype.kind]}
+        arrays.append(np.asarray(value))
+        return {"scalar" if isinstance(value, np.generic) else "array": len(arrays) - 1}
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"float": str(value)}
+    if isinstance(value, list):
+        return each(value)
+    if isinstance(value, tuple | range):
+        return {"tuple": each(value)}
+    if isinstance(value, Mapping) or hasattr(value, "to_dict"):
+        items = [(k, v, k if isinstance(k, str) else where) for k, v in dict(value).items()]
+        return {"dict": [[*each([key]), encode(item, arrays, name)] for key, item, name in items]}
+    if isinstance(value, dt.date):
+        return {"datetime" if isinstance(value, dt.datetime) else "date": value.isoformat()}
+    if isinstance(value, dt.timedelta):
+        return {"timedelta": [value.days, value.seconds, value.microseconds]}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, Decimal):
+        return {"decimal": str(value)}
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return seed_from(copy.deepcopy(value))
+    if hasattr(value, "__array__"):
+        return encode(np.asarray(value), arrays, where)
+    held = "a function" if callable(value) else f"a value of type {type(value).__name__}"
+    raise TypeError(f"{where} is {held}, and a saved file holds only data. Use pickle instead.")
+
+
+def decode(data: Any, arrays: list[Array]) -> Any:
+    def each(items: Any) -> list[Any]:
+        need(isinstance(items, list), "a list")
+        return [decode(item, arrays) for item in items]
+
+    def objects(payload: Any) -> Array:
+        items, shape, kind = payload
+        cells = np.fromiter(each(items), object).reshape(shape)
+        need(cells.size or max(cells.shape) == 0, "a shape")
+        return cells.astype("T") if kind == "T" else cells
+
+    if isinstance(data, list):
+        return each(data)
+    if not isinstance(data, dict):
+        return data
+    ((tag, payload),) = data.items()
+    readers: dict[str, Callable[[Any], Any]] = {
+        "array": arrays.__getitem__,
+        "scalar": lambda position: arrays[position].reshape(())[()],
+        "objects": objects,
+        "float": float,
+        "tuple": lambda items: tuple(each(items)),
+        "dict": lambda pairs: dict(each(pairs)),
+        "date": dt.date.fromisoformat,
+        "datetime": dt.datetime.fromisoformat,
+        "timedelta": lambda parts: dt.timedelta(*parts),
+        "bytes": bytes.fromhex,
+        "decimal": Decimal,
+    }
+    return readers[tag](payload)
