@@ -31,12 +31,12 @@ class RetiredError(Exception):
 class Worker:
     """Calls the methods of a `Runner` in another process."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, checkout: Path = ROOT) -> None:
         self._connection, theirs = Pipe()
         # In a group of its own, a stopped process is hung up on if this one is killed.
         self._process = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.worker", str(theirs.fileno())],
-            cwd=ROOT,
+            cwd=checkout,
             env=environment.variables(threads),
             pass_fds=[theirs.fileno()],
             process_group=0,
