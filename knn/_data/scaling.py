@@ -107,11 +107,13 @@ class Scaling(NamedTuple):
     @classmethod
     def minmax(cls, moments: Moments) -> Self:
         low, high = moments.low * moments.unit, moments.high * moments.unit
-        scaling = cls(moments.unit, low, np.zeros_like(low), high - low)
+        scaling = cls(moments.unit, low, np.zeros(len(low)), high - low)
         return scaling.only(moments.low < moments.high, moments.low)
 
     def only(self, columns: Array, shift: Floats | float = 0.0) -> Self:
         """Where `columns` is false, it only subtracts `shift`."""
+        if np.count_nonzero(columns) == len(columns):
+            return self
         others = (1.0, shift, 0.0, 1.0)
         return type(self)(*(np.where(columns, a, b) for a, b in zip(self, others, strict=True)))
 

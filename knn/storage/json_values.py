@@ -55,7 +55,7 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
 def decode(data: Any, arrays: list[Array]) -> Any:
     def each(items: Any) -> list[Any]:
         need(isinstance(items, list), "a list")
-        return [decode(item, arrays) for item in items]
+        return [decode(item, arrays) if type(item) in (list, dict) else item for item in items]
 
     def objects(payload: Any) -> Array:
         items, shape, kind = payload
