@@ -90,9 +90,11 @@ cdef inline bint is_valid_k(const Handle* handle, int64_t k) noexcept nogil:
 cdef inline void begin_search(Search* search, const Handle* handle, const void* queries,
                               double radius) noexcept nogil:
     """A search within one radius, perhaps infinite, that has nowhere to put its results yet."""
-    memset(search, 0, sizeof(Search))
+    # Not memset, whose slow start adds a twentieth to the shortest searches.
+    cdef const void* radii = &search.only_radius if radius < INFINITY else NULL
+    search[0] = Search(queries, 0, radii, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, 0,
+                       NULL, NULL)
     put(&search.only_radius, 0, radius, handle.itemsize)
-    search.queries, search.radii = queries, &search.only_radius if radius < INFINITY else NULL
 
 
 cdef inline Status search_serially(const Handle* handle, const Search* search,
