@@ -28,6 +28,7 @@ PLAIN_MODULES = [
     "knn._runtime.dispatch",
     "knn._runtime.matrices",
     "knn._runtime.native_index",
+    "knn._voting.row_hashes",
     "knn._voting.tally",
 ]
 # Without -ffp-contract=off the compiler would fuse multiplies and adds as it liked, and the bits

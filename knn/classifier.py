@@ -173,7 +173,7 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
             warnings.warn(message, sklearn_exception("DataConversionWarning", UserWarning), 3)
         outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
-        return self._index(preprocessor, rows, (y, True), Classes(outputs, ties))
+        return self._index(preprocessor, rows, (y, True), Classes(outputs, ties).drawn(rows))
 
 
 def _one_or_all(arrays: list[Array]) -> Array | list[Array]:

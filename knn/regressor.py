@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
 from knn._data.targets import as_targets, of_kept_rows
 from knn._estimators.fitted import Fitted
 from knn._estimators.predictor import NeighborPredictor
+from knn._estimators.protocol import with_parameters
 from knn._runtime.docstrings import fill_docstrings
 from knn._runtime.types import Data, Floats, Tags
 from knn._voting.outcomes import Values
@@ -15,6 +18,7 @@ from knn._voting.scores import r_squared
 __all__ = ["KNeighborsRegressor"]
 
 
+@with_parameters
 class KNeighborsRegressor(NeighborPredictor[Values]):
     """Predict the weighted mean of the targets of a row's nearest training rows.
 
@@ -25,6 +29,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
     Parameters
     ----------
     {predictor_options}
+    {regressor_tie_break}
 
     Attributes
     ----------
@@ -37,6 +42,9 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
     >>> model.predict([[1], [4]])
     array([20., 50.])
     """
+
+    _: KW_ONLY
+    tie_break: str = "nearest"
 
     _outcome_type = Values
 
@@ -87,7 +95,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
         >>> X, y = [[0], [1], [2], [3]], [0, 10, 20, 30]
         >>> model = knn.KNeighborsRegressor(1).fit(X, y)
         >>> model.score(X, y), round(model.score(None, y), 2)
-        (1.0, 0.2)
+        (1.0, 0.6)
         """
         predicted = np.asarray(self.predict(X))
         return r_squared(as_targets(y, len(predicted)), predicted, sample_weight)
@@ -102,7 +110,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
     def _fit(self, X: Data, y: Data) -> Fitted[Values]:
         preprocessor, rows = self._preprocess(X)
         targets = of_kept_rows(as_targets, y, preprocessor.n_rows, preprocessor.kept).copy()
-        return self._index(preprocessor, rows, (targets, False), Values(targets))
+        return self._index(preprocessor, rows, (targets, False), Values.of(targets, self.tie_break))
 
 
 fill_docstrings(globals())

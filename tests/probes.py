@@ -6,9 +6,9 @@ import numpy as np
 
 import knn
 from knn._data import scaling
-from knn._estimators import predictor
 from knn._learning import optimization
 from knn._runtime import dispatch, native_index, progress, records, threads
+from knn._voting import poll
 from knn.indexes import parts_of
 from knn.storage import container, json_values
 
@@ -53,7 +53,7 @@ def _spy(owner, name):
 
 def set_chunk_cells(monkeypatch, cells):
     """Make the estimators predict from about so many neighbours at a time."""
-    monkeypatch.setattr(predictor, "_CHUNK_CELLS", cells)
+    monkeypatch.setattr(poll, "CHUNK_CELLS", cells)
 
 
 def set_progress_delay(monkeypatch, seconds):
@@ -87,3 +87,8 @@ def objective_of(learner, rows, classes, width, diagonal):
 def saved_content(path):
     """The record in a saved file."""
     return json_values.decode(*container.read(path))
+
+
+def searches_copies(model):
+    """Whether the model searches its equal training rows as one."""
+    return model._state.copies is not None

@@ -79,9 +79,12 @@ def is_missing(value: object) -> bool:
         return True
 
 
+def is_sparse(value: object) -> bool:
+    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(value)
+
+
 def as_array(value: Data, name: str) -> Array:
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse and sparse.issparse(value):
+    if is_sparse(value):
         raise TypeError(f"{name} is sparse, and dense data is required. Pass {name}.toarray().")
     masked = sys.modules.get("numpy.ma")
     if masked and masked.isMaskedArray(value) and (mask := masked.getmask(value)).any():

@@ -10,7 +10,7 @@ import numpy as np
 from knn._data.scaling import unit_for
 from knn._data.spelling import are_short_twins, key_of, twins_in
 from knn._runtime.checks import check_choice
-from knn._runtime.records import finite, need, positions
+from knn._runtime.records import array, finite, need, positions
 from knn._runtime.types import FLOAT64, Array, ClassWeight, Floats, Integers, Label, Record
 
 _MOST_CASED_CLASSES = 10  # With more, "a" beside "A" is taken for an alphabet.
@@ -22,18 +22,21 @@ class Labels(NamedTuple):
     classes: Array  # Sorted.
     codes: Integers
     weights: Floats  # Of each class, in (0, 1].
+    sizes: Integers  # Of each class, in rows.
 
     @classmethod
     def encode(cls, column: Array, class_weight: ClassWeight = None) -> Self:
         classes, codes = factorize(column)
         _refuse_twins(classes)
-        return cls(classes, codes, _class_weights(class_weight, classes, codes))
+        sizes = np.bincount(codes)
+        return cls(classes, codes, _class_weights(class_weight, classes, sizes), sizes)
 
     @classmethod
     def of_tallies(cls, labels: Array, counts: Array, class_weight: ClassWeight) -> Self:
         """The classes and weights of a column that has each of `labels` so many times."""
-        classes, codes, _ = cls.encode(labels)
-        return cls(classes, codes[:0], _class_weights(class_weight, classes, codes, counts))
+        classes, codes, *_ = cls.encode(labels)
+        sizes = np.bincount(codes, counts).astype(np.int64)
+        return cls(classes, codes[:0], _class_weights(class_weight, classes, sizes), sizes)
 
     def respelled(self, column: Array) -> Array:
         """`column`, with other cases and spacings of a class's name as that class."""
@@ -46,7 +49,7 @@ class Labels(NamedTuple):
         return np.array(tidy, object)[codes]
 
     def record(self) -> Record:
-        return {"classes": self.classes, "codes": self.codes, "weights": self.weights}
+        return dict(zip(("classes", "codes", "weights", "sizes"), self, strict=True))
 
     @classmethod
     def from_record(cls, record: Record, n_rows: int) -> Self:
@@ -54,7 +57,8 @@ class Labels(NamedTuple):
         weights = finite(record["weights"], FLOAT64, classes.shape, "a class weight")
         need(weights.min() > 0, "a class weight")
         codes = positions(record["codes"], np.int64, n_rows, len(classes), "the labels")
-        return cls(classes, codes, weights)
+        sizes = record.get("sizes", np.bincount(codes, minlength=len(classes)))
+        return cls(classes, codes, weights, array(sizes, np.int64, classes.shape, "a class size"))
 
 
 def _refuse_twins(classes: Array) -> None:
@@ -92,16 +96,14 @@ def factorize(column: Array) -> tuple[Array, Integers]:
     return classes, codes
 
 
-def _class_weights(
-    class_weight: ClassWeight, classes: Array, codes: Integers, counts: Array | None = None
-) -> Floats:
+def _class_weights(class_weight: ClassWeight, classes: Array, sizes: Integers) -> Floats:
     if isinstance(class_weight, Mapping):
         weights = _listed_weights(class_weight, classes)
     else:
         check_choice(class_weight, "class_weight", (None, "balanced"), "a dict of label: weight")
         if class_weight is None:
             return np.ones(len(classes))
-        weights = 1 / np.bincount(codes, counts)
+        weights = 1 / sizes
     weights *= unit_for(weights.max())
     if weights.min() < np.finfo(FLOAT64).tiny:
         raise ValueError("class_weight spans more orders of magnitude than float64 can hold.")

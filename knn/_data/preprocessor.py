@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from knn._data.arrays import as_weights
+from knn._data.arrays import as_weights, is_sparse
 from knn._data.scaling import SCALINGS, Moments, Scaling
 from knn._data.schema import Schema
 from knn._data.table import Table, has_columns
@@ -26,6 +26,8 @@ class Demands(Protocol):
     def tabular(self) -> bool: ...
     @property
     def scaling(self) -> str: ...
+    @property
+    def source(self) -> str: ...
 
 
 class Options(NamedTuple):
@@ -58,6 +60,8 @@ class Preprocessor(NamedTuple):
         """The preprocessor for `X`, and its kept rows as that leaves them."""
         scale, columns, missing, n_jobs, scales_frames = options
         check_scale(scale, metric)
+        if metric.source == "matrix":
+            _refuse_sparse_graph(X, name)
         check_choice(missing, "missing", _MISSING_RULES)
         allowed = _allows_missing(missing, X)
         schema, rows = Schema.of_table(Table(X, name), columns, owner, metric.tabular, allowed)
@@ -88,6 +92,8 @@ class Preprocessor(NamedTuple):
     def transform(self, X: Data, n_jobs: int | None, name: str = "X") -> tuple[Floats, bool]:
         """The rows of `X`, encoded and scaled, and whether a cell is missing."""
         allowed = _allows_missing(self.missing, X)
+        if self.metric.source == "matrix":
+            _refuse_sparse_graph(X, name)
         # Rounded only after scaling, or an offset would take the digits.
         rows = self.schema.read(X, None if self.scaling else self.dtype, name, allowed)
         has_missing = allowed and not np.isfinite(rows).all()
@@ -156,13 +162,24 @@ class Preprocessor(NamedTuple):
 
     def _check_missing(self, rows: Floats, name: str) -> None:
         advice = f"A {self.metric.name} metric cannot take missing cells. "
-        self.schema.check(rows, name, self.metric.tabular, advice)
+        # Only the caller knows whether a function takes NaN.
+        is_vouched_for = self.metric.source == "function" and self.missing == "allow"
+        self.schema.check(rows, name, self.metric.tabular or is_vouched_for, advice)
 
 
 def check_scale(scale: str | None, metric: Demands) -> None:
     check_choice(scale, "scale", ("auto", *SCALINGS, None))
     if scale in SCALINGS and metric.scaling == "never":
         raise ValueError(f"scale={scale!r} does not apply to the {metric.name} metric. Pass None.")
+
+
+def _refuse_sparse_graph(X: Data, name: str) -> None:
+    if is_sparse(X):
+        raise TypeError(
+            f"{name} is a sparse graph, and metric='precomputed' needs the distance of every pair. "
+            "Pass those, or the rows themselves with their metric. Do not make the graph dense: "
+            "the pairs that it leaves out would be at distance 0."
+        )
 
 
 def _allows_missing(missing: str, X: Data) -> bool:

@@ -45,6 +45,12 @@ class Table:
         return as_numbers(rows, self.name) if rows.dtype.kind == "f" else None
 
 
+def row_labels(X: object) -> list[Label] | None:
+    """The index of a pandas frame."""
+    index = getattr(X, "index", None) if has_columns(X) else None
+    return None if index is None else list(index)
+
+
 def pandas_numbers(X: Data, names: list[Label]) -> Array | None:
     """The rows of a pandas frame of ordinary numbers under these names, or None.
 

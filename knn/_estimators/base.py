@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from knn._data.preprocessor import Options, Preprocessor
+from knn._data.table import row_labels
 from knn._estimators.fitted import Fitted, Outcome, from_record
 from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, state_of, unfitted, with_parameters
@@ -28,6 +29,8 @@ from knn._voting.explanation import Explanation
 from knn._voting.outcomes import Classes, Values
 
 MetricChoice: TypeAlias = str | Callable[..., float] | MetricLearner
+# The neighbours' labels and votes, the predictions, and how many more rows tie with the last.
+Votes: TypeAlias = tuple[Array | None, Floats | None, Array | None, Integers | None]
 Target: TypeAlias = tuple[Array, bool] | None  # y for the kept rows, and whether it holds classes
 
 
@@ -178,10 +181,11 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         k = self._k(None, leave_self_out=False)
         check_memory(32 * len(queries) * k * fitted.schema.width, "The explanation")
         distances, indices = searcher.nearest(queries, k, self.n_jobs, "X")
-        labels, weights, predictions = self._explain_votes(X, distances, indices)
+        labels, weights, predictions, tied = self._explain_votes(X, distances, indices)
         shares = fitted.shares(searcher, queries, indices) if isinstance(searcher, Scan) else None
         rows, columns = fitted.preprocessor.original(indices), list(self.columns_)
-        return Explanation(rows, distances, labels, weights, columns, shares, predictions)
+        more = predictions, tied, row_labels(X)
+        return Explanation(rows, distances, labels, weights, columns, shares, *more)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -192,11 +196,8 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
     def _from_record(self, record: Record) -> Fitted[Outcome]:
         return from_record(record, self._outcome_type)
 
-    def _explain_votes(
-        self, X: Data, distances: Floats, indices: Integers
-    ) -> tuple[Array | None, Floats | None, Array | None]:
-        """The neighbours' labels and votes, and the predictions."""
-        return None, None, None
+    def _explain_votes(self, X: Data, distances: Floats, indices: Integers) -> Votes:
+        return None, None, None, None
 
     def _checked_metric(self) -> Metric:
         """Check the parameters that need no data, and return the metric's record."""
@@ -224,7 +225,7 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         if metric is MATRIX:
             searcher = Precomputed.of_square(rows, n_jobs)
         elif callable(choice):
-            searcher = ByFunction(rows, choice, params)
+            searcher = ByFunction(rows, choice, params, self.missing == "allow")
         else:
             if isinstance(choice, MetricLearner):
                 if y is None or not y[1]:

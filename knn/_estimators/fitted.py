@@ -1,7 +1,7 @@
 """The one immutable object that the fit of a neighbour estimator leaves."""
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from knn._runtime.types import Data, Floats, Integers, Record
 from knn._search import compiled
 from knn._search.compiled import Scan
 from knn._search.function import ByFunction
+from knn._search.missing import ForMissing
 from knn._search.precomputed import Precomputed
-from knn._search.searcher import Searcher
+from knn._search.searcher import Groups, Queries, Searcher
+from knn._voting.copies import Copies
 from knn._voting.outcomes import Classes, Values
+from knn._voting.poll import Poll
 
 Outcome = TypeVar("Outcome", bound=Classes | Values | None)
 
@@ -31,6 +34,7 @@ class Fitted(NamedTuple, Generic[Outcome]):
     unmapped_rows: Floats | None  # for `explain`, if the metric's map mixes the columns
     outcome: Outcome
     chosen_k: int | None = None
+    copies: Copies | None = None  # Found anew when a record is read.
 
     @property
     def schema(self) -> Schema:
@@ -43,8 +47,28 @@ class Fitted(NamedTuple, Generic[Outcome]):
             return self.searcher, None
         queries, has_missing = self.preprocessor.transform(X, n_jobs)
         if has_missing and isinstance(self.searcher, Scan) and not self.searcher.fitted.missing:
-            return self.searcher.for_missing, queries
+            return ForMissing(self.searcher), queries
         return self.searcher, queries
+
+    def with_copies(self) -> Self:
+        outcome = self.outcome
+        if outcome is None or not outcome.ties.shares_places or not isinstance(self.searcher, Scan):
+            return self
+        return self._replace(copies=outcome.copies_in(self.searcher))
+
+    def poll(self, X: Data | None, n_jobs: int | None) -> tuple[Poll, Queries]:
+        """The means to ask the neighbours of `X` for their votes, and its queries."""
+        assert self.outcome is not None
+        searcher, queries = self.read(X, n_jobs)
+        copies = self.copies if searcher is self.searcher else None
+        return Poll(searcher, copies, queries, n_jobs, self.outcome.ties.shares_places), queries
+
+    def own_poll(self, n_jobs: int | None, groups: Groups) -> Poll:
+        """The same for the kept training rows."""
+        assert self.outcome is not None
+        return Poll(
+            self.searcher, self.copies, None, n_jobs, self.outcome.ties.shares_places, groups
+        )
 
     def shares(self, searcher: Scan, queries: Floats, indices: Integers) -> Floats:
         """Each input column's share of the distance from each query to each of its neighbours."""
@@ -78,8 +102,10 @@ def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> 
         metric, width, dtype, has_missing = MATRIX, len(index), index.dtype, False
     elif index["type"] == "function":  # Only a pickle can hold one.
         need(callable(given), "the metric")
-        searcher = ByFunction(rows := index["rows"], given, index["params"])
-        metric, width, dtype, has_missing = FUNCTION, rows.shape[1], rows.dtype, False
+        takes_missing = record["space"]["missing"] == "allow"
+        searcher = ByFunction(rows := index["rows"], given, index["params"], takes_missing)
+        metric, width, dtype = FUNCTION, rows.shape[1], rows.dtype
+        has_missing = bool(np.isnan(rows).any())
     else:
         searcher, width = compiled.from_record(index)
         metric = LEARNED if isinstance(given, MetricLearner) else searcher.fitted.metric
@@ -91,4 +117,11 @@ def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> 
     preprocessor = Preprocessor.from_record(space, metric, shape, dtype)
     outcome = outcome_type and outcome_type.from_record(record, len(searcher))
     k = None if record.get("chosen_k") is None else check_count(record["chosen_k"], "chosen_k")
-    return Fitted(preprocessor, searcher, given, record["feature_weights"], unmapped, outcome, k)
+    if (
+        isinstance(outcome, Classes)
+        and outcome.ties.seed is not None
+        and "draws" not in record["ties"]
+    ):
+        outcome = outcome.drawn(searcher.rows() if unmapped is None else unmapped)  # Format 1.
+    weights = record["feature_weights"]
+    return Fitted(preprocessor, searcher, given, weights, unmapped, outcome, k).with_copies()

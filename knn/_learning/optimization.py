@@ -18,7 +18,7 @@ from knn._runtime.dispatch import build_of
 from knn._runtime.progress import Progress
 from knn._runtime.threads import run
 from knn._runtime.types import Floats, Integers
-from knn._voting.votes import Ballots, vote
+from knn._voting.votes import Ballots, NeighborLists, vote
 from knn.indexes import build_index, parts_of
 
 _DIAGONAL_ROUNDS, _FULL_ROUNDS = 2, 6
@@ -184,9 +184,11 @@ class _Judge:
         trainer = self._trainer
         ks = _JUDGING_KS[len(trainer.rows) >= _JUDGING_KS]
         index = build_index(trainer.mapped(matrix), n_jobs=trainer.n_jobs)
-        indices = index.query(trainer.mapped(matrix, self._rows), int(ks[-1]), trainer.n_jobs)[1]
+        found = index.query(trainer.mapped(matrix, self._rows), int(ks[-1]), trainer.n_jobs)
         labels = Labels.encode(trainer.classes)
-        winners = vote(Ballots(indices, None, None, ks, trainer.n_jobs), labels, "nearest")
+        winners = vote(
+            Ballots(NeighborLists(*found), None, None, ks, trainer.n_jobs), labels, "nearest"
+        )
         return (labels.classes[winners] == self._classes[:, None]).mean(axis=1)
 
 

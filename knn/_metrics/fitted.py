@@ -11,10 +11,14 @@ from knn._data.preprocessor import Preprocessor
 from knn._metrics.missing_cost import MissingCosts, flag_missing
 from knn._metrics.row_maps import Ranges, RowMap, Training
 from knn._metrics.table import PLAIN, Metric, named
+from knn._runtime.checks import suggestion
 from knn._runtime.errors import Renumbered
 from knn._runtime.native_index import KINDS
 from knn._runtime.records import array, need
 from knn._runtime.types import Array, Floats, Parameters, Record
+
+# A misspelling of one of these arrives among a metric's parameters.
+_KEYWORDS = ("metric", "leaf_size", "n_jobs", "condensed", "columns", "scale", "missing")
 
 
 class FittedMetric(NamedTuple):
@@ -33,9 +37,8 @@ class FittedMetric(NamedTuple):
         params, rows = training.params, training.rows
         if unknown := params.keys() - metric.parameters:
             takes = ", ".join(metric.parameters) or "none"
-            raise TypeError(
-                f"metric={metric.name!r} has no parameter {min(unknown)!r}. It takes: {takes}."
-            )
+            fault = f"metric={metric.name!r} has no parameter {min(unknown)!r}. It takes: {takes}."
+            raise TypeError(fault + suggestion(min(unknown), (*metric.parameters, *_KEYWORDS)))
         w = params.get("w")
         weights = None if w is None else as_weights(w, "w", rows.shape[1], rows.dtype)
         p = _checked_power(params.get("p", metric.p))

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+from collections.abc import Iterable
 
 from knn._runtime.types import Seed
 
@@ -23,6 +24,14 @@ def check_choice(
     if not ((value is None or isinstance(value, str)) and value in choices):
         *most, last = [*map(repr, choices), *([other] if other else [])]
         raise ValueError(f"{name} must be {', '.join(most)} or {last}, not {value!r}.")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest of the `known` words, if one is close."""
+    from difflib import get_close_matches
+
+    close = [match for match in get_close_matches(word, known, 1) if match != word]
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def seed_from(random_state: Seed) -> int:

@@ -158,6 +158,7 @@ feature_weights : array-like, dict, "mutual_info" or None, default=None
 n_neighbors : int, "all" or "auto", default=5
     The number of neighbours that a prediction comes from. "all" uses every training row.
     "auto" picks the number with the best leave-one-out score on the training rows.
+    Where a record was given several times, its copies are left out with it.
 {weights}
 {search_options}
 {predictor_scale}
@@ -168,11 +169,20 @@ class_weight : dict, "balanced" or None, default=None
     A factor on each class's votes. A dict maps labels to positive factors, and unlisted
     classes have 1. "balanced" divides a class's votes by its number of training rows.
 tie_break : {"nearest", "first", "random"}, default="nearest"
-    Which class wins a tied vote. "nearest" picks the tied class with the nearest neighbour,
-    and "first" the smallest label. "random" draws one from `random_state` and the query's
-    values, so a fitted model always gives a query the same answer.
+    How ties are settled. With "nearest", rows that are as far as the k-th neighbour share the
+    last places equally, and a tied vote goes to the nearer class, then to the larger one. So the
+    order of the training rows decides nothing. "first" is scikit-learn's rule: the earliest rows
+    take the places, and the smallest label wins. "random" shares the places, and draws the winner
+    of a tied vote from `random_state` and the query's values, so a fitted model always gives a
+    query the same answer.
 random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=None
     The seed for ``tie_break="random"``. With None, each fit takes a new seed.
+
+{regressor_tie_break}
+tie_break : {"nearest", "first"}, default="nearest"
+    With "nearest", rows that are as far as the k-th neighbour share the last places equally, so
+    the order of the training rows decides nothing. With "first" the earliest rows take the
+    places, as in scikit-learn.
 
 {sharded_options}
 n_neighbors : int, default=5

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from knn._runtime.types import Array, Floats, Integers, Label
+from knn._runtime.types import Array, Floats, Label, Places
 
 FILL_IT_IN = "Fill it in or leave the row out."
 _Kind = TypeVar("_Kind", bound=Exception)
@@ -30,7 +30,7 @@ class Renumbered:
     """
 
     def __init__(
-        self, rows: int | Integers | None = None, columns: Callable[[int], Label] | None = None
+        self, rows: Places | int | None = None, columns: Callable[[int], Label] | None = None
     ) -> None:
         self._rows, self._columns = rows, columns
 
@@ -40,8 +40,8 @@ class Renumbered:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, RowError):
             name, before, row, column, after = error.args
-            if self._rows is not None:
-                row = row + self._rows if isinstance(self._rows, int) else int(self._rows[row])
+            if (rows := getattr(self._rows, "start", self._rows)) is not None:
+                row = row + rows if isinstance(rows, int) else int(rows[row])
             if self._columns is not None and column is not None:
                 column = self._columns(column)
             error.args = name, before, row, column, after

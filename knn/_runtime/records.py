@@ -10,7 +10,7 @@ import numpy as np
 
 from knn._runtime.types import FLOAT32, FLOAT64, Array, DType, Record
 
-FORMAT = 1
+FORMAT = 2
 _Shape = tuple[int | None, ...]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, Any]
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Places: TypeAlias = slice | Integers  # of some rows among them all
 DType: TypeAlias = np.dtype[Any]
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

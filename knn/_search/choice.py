@@ -12,10 +12,9 @@ import numpy as np
 from knn._metrics.fitted import FittedMetric
 from knn._runtime.errors import RowError
 from knn._runtime.types import Floats
-from knn._search.compiled import Scan, Tree
+from knn._search.compiled import FEW_ROWS, Scan, Tree
 
 ALGORITHMS = ("auto", "kd_tree", "brute", "ball_tree")
-_FEW_ROWS = 128
 _K = 5
 _TRIALS = 24
 _LEAST_STEP = 8
@@ -39,7 +38,7 @@ def build_searcher(
 
 def _suits_a_tree(n: int, d: int) -> bool | None:
     """The answer where the shape decides, or where a trial would cost more than a wrong choice."""
-    if n <= _FEW_ROWS:
+    if n <= FEW_ROWS:
         return False
     if d <= 5:
         return True

@@ -1,17 +1,17 @@
 """The two searchers that the kernels run: the scan and the k-d tree."""
 
-import copy
 import functools
 
 import numpy as np
 
 from knn._metrics.fitted import FittedMetric
 from knn._runtime.checks import check_count
-from knn._runtime.errors import Renumbered
 from knn._runtime.native_index import NativeIndex
 from knn._runtime.records import array, need, positions
 from knn._runtime.types import Array, Floats, Integers, Record
 from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queries, empty_neighbors
+
+FEW_ROWS = 128  # A tree of no more rows is slower than a scan.
 
 
 class Scan:
@@ -37,6 +37,15 @@ class Scan:
         rows = np.empty(own.stop - own.start, np.int64)
         return *self.search(None, own, k, n_jobs, "X", own_rows=rows, groups=groups), rows
 
+    def nearest_of(self, rows: Integers, k: int, n_jobs: int | None) -> Neighbors:
+        return self.search(self.rows_at(rows), slice(0, len(rows)), k, n_jobs, "X")
+
+    def only(self, rows: Integers) -> "Scan":
+        """A searcher of these own rows, in this order, that measures every query as this does."""
+        mapped = self.rows_at(rows)
+        is_tree = isinstance(self, Tree) and len(rows) > FEW_ROWS
+        return Tree(self.fitted, mapped, None, None) if is_tree else Scan(self.fitted, mapped, None)
+
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
         return self.native.list_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)
 
@@ -55,11 +64,6 @@ class Scan:
         """The exact measuring that a query takes on average, in rows of a plain scan."""
         self.search(mapped, slice(0, len(mapped)), k, 1, "X", effort=(total := np.zeros(1, "i8")))
         return int(total[0]) / len(mapped)
-
-    @functools.cached_property
-    def for_missing(self) -> "Scan":
-        """For complete rows, a searcher whose queries may have missing cells."""
-        return _ForMissing(self)
 
     def rows(self) -> Floats:
         return self.native.rows()
@@ -113,25 +117,6 @@ class Tree(Scan):
         return positions
 
 
-class _ForMissing(Scan):
-    """Takes missing cells on behalf of complete rows, whose own searcher is the faster."""
-
-    def __init__(self, complete: Scan) -> None:
-        self._complete = copy.copy(complete)  # A cycle would keep both in memory.
-        super().__init__(*complete.fitted.with_missing(complete.rows()), None)
-
-    def nearest(
-        self, queries: Queries, k: int, n_jobs: int | None, name: str, r: object = None
-    ) -> Neighbors:
-        assert queries is not None
-        has_missing = np.isnan(queries).any(axis=1)
-        distances, indices = empty_neighbors(len(queries), k, self.dtype)
-        for ask, chosen in ((self._complete.nearest, ~has_missing), (super().nearest, has_missing)):
-            with Renumbered(rows := np.flatnonzero(chosen)):
-                distances[rows], indices[rows] = ask(queries[rows], k, n_jobs, name)
-        return distances, indices
-
-
 def from_record(record: Record) -> tuple[Scan, int]:
     """The searcher, and the width of its queries."""
     rows = array(record["rows"], None, (None, None), "the rows")
@@ -139,7 +124,7 @@ def from_record(record: Record) -> tuple[Scan, int]:
     if record["type"] == "BruteForce":
         return Scan(fitted, rows, None), width
     (n, d), leaf_size = rows.shape, check_count(record["leaf_size"], "leaf_size")
-    need(record["type"] == "KDTree" and fitted.missing is None and leaf_size <= n, "the tree")
+    need(record["type"] == "KDTree" and leaf_size <= n, "the tree")
     order, listed = positions(record["order"], np.int32, n, n, "the row numbers"), np.zeros(n, bool)
     listed[order] = True
     need(listed.all(), "the row numbers")

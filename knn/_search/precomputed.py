@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from knn._runtime.errors import cell_error, check_finite
+from knn._runtime.errors import Renumbered, cell_error, check_finite
 from knn._runtime.threads import run
 from knn._runtime.types import Floats, Integers, Record
 from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queries, empty_neighbors
@@ -13,14 +13,13 @@ from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queri
 Work = Callable[[slice, Floats], None]
 
 _BLOCK_CELLS = 1 << 18
+_ROUNDING = 4e-6  # Of a row's largest distance: how far below 0 float32 may leave 1 − x·x.
 _LEAST_GROUPS = 128
 _CELL_COST = 4  # Nanoseconds, if some cells are to be sorted.
 
 
 class Precomputed:
     """A query is its distances to the training rows. See `Searcher`."""
-
-    _least = 0.0  # that a cell may hold
 
     def __init__(self, rows: Floats, n_jobs: int | None) -> None:
         self._rows, self.dtype = np.empty_like(rows), rows.dtype
@@ -43,6 +42,9 @@ class Precomputed:
 
     def nearest_own(self, own: slice, k: int, n_jobs: int | None, groups: Groups) -> OwnNeighbors:
         return *self._nearest(None, own, k, n_jobs, groups), np.arange(own.start, own.stop)
+
+    def nearest_of(self, rows: Integers, k: int, n_jobs: int | None) -> Neighbors:
+        return self.nearest(self._rows[rows], k, n_jobs, "X")
 
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
         count = len(self if queries is None else queries)
@@ -96,18 +98,24 @@ class Precomputed:
 
     def _each_block(self, rows: Floats, width: int, n_jobs: int | None, work: Work) -> None:
         """Check a few rows at a time, and work on them while they are in the cache."""
-        step, least = _BLOCK_CELLS // width + 1, self._least
+        step = _BLOCK_CELLS // width + 1
 
         def task(start: int, stop: int) -> None:
             for first in range(start * step, stop * step, step):
-                block = rows[first : first + step]
-                if not (np.isfinite(low := block.min()) and least <= low and block.max() < np.inf):
-                    check_finite(rows, "X")
-                    advice = "Negative values in data are not distances."
-                    raise cell_error("X", "a negative value", rows < 0, advice)
+                with Renumbered(first):
+                    block = self._checked(rows[first : first + step])
                 work(slice(first, first + len(block)), block)
 
         run(task, -(-len(rows) // step), min(step, len(rows)) * width * _CELL_COST, n_jobs)
+
+    def _checked(self, block: Floats) -> Floats:
+        if block.min() >= 0 and block.max() < np.inf:
+            return block
+        check_finite(block, "X")
+        if (negative := block < -_ROUNDING * block.max(axis=1, keepdims=True)).any():
+            advice = "Negative values in data are not distances."
+            raise cell_error("X", "a negative value", negative, advice)
+        return np.maximum(block, 0)
 
     def _distances(self, queries: Floats, first: int) -> Floats:
         return queries

@@ -32,6 +32,9 @@ class Searcher(Protocol):
     def nearest_own(self, own: slice, k: int, n_jobs: int | None, groups: Groups) -> OwnNeighbors:
         """The same for a slice of its own rows, in any fixed order."""
 
+    def nearest_of(self, rows: Integers, k: int, n_jobs: int | None) -> Neighbors:
+        """The same for these own rows, each of which may find itself."""
+
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
         """All rows within each query's radius."""
 

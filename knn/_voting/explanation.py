@@ -34,6 +34,11 @@ class Explanation(NamedTuple):
         for a callable or precomputed metric.
     predictions : ndarray of shape (n_queries,) or (n_queries, n_outputs), or None
         What `predict` gives for the queries. It is None for `NearestNeighbors`.
+    tied : ndarray of shape (n_queries,) or None
+        How many more training rows are as far as the last neighbour. They share the last places,
+        and have the part of the vote that `weights` leaves. It is None for `NearestNeighbors`.
+    queries : list or None
+        The queries' row labels, if they came in a pandas frame.
 
     Examples
     --------
@@ -53,6 +58,8 @@ class Explanation(NamedTuple):
     columns: list[Label]
     shares: Floats | None
     predictions: Array | None
+    tied: Integers | None = None
+    queries: list[Label] | None = None
 
     def __repr__(self) -> str:
         blocks = []
@@ -82,7 +89,7 @@ class Explanation(NamedTuple):
 
     def _table(self, query: int) -> tuple[str, list[list[str]]]:
         shown = query, slice(_MOST_NEIGHBORS)
-        caption = f"Query {query}"
+        caption = f"Query {query if self.queries is None else _text(self.queries[query])}"
         columns = [
             ["row", *map(str, self.indices[shown])],
             ["distance", *map(_text, self.distances[shown])],
@@ -91,6 +98,11 @@ class Explanation(NamedTuple):
             caption += f": predicted {_text(self.predictions[query])}"
             columns.append(["label", *map(_text, self.labels[shown])])
             columns.append(["vote", *map(_percent, self.weights[shown])])
+            if self.tied is not None and (more := self.tied[query]):
+                rest = _percent(1 - self.weights[query].sum())
+                caption += (
+                    f". As far as the last, and not shown: {more:,} more, with {rest} of the vote"
+                )
         if self.shares is not None:
             caption += ". Each column's share of the distance is on the right."
             shares = self.shares[shown]
@@ -99,8 +111,10 @@ class Explanation(NamedTuple):
                 name = self.columns[position]
                 heading = _text(name) if isinstance(name, str) else f"column {_text(name)}"
                 columns.append([heading, *map(_percent, shares[:, position])])
-            if len(rest := order[_MOST_COLUMNS:]):
-                columns.append([f"{len(rest)} more", *map(_percent, shares[:, rest].sum(axis=1))])
+            if len(others := order[_MOST_COLUMNS:]):
+                columns.append(
+                    [f"{len(others)} more", *map(_percent, shares[:, others].sum(axis=1))]
+                )
         return caption, [list(cells) for cells in zip(*columns, strict=True)]
 
     def _omissions(self) -> list[str]:

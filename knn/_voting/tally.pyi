@@ -1,15 +1,28 @@
-# fmt: off
-import numpy as np
-from numpy.typing import NDArray
-
-from knn._runtime.types import Floats, Integers
+from knn._data.labels import Labels
+from knn._runtime.types import Array, Floats, Integers
+from knn._voting.votes import Ballots
 
 TIE_RULES: dict[str, int]
 
-def tally(indices: Integers, weights: Floats | None, codes: Integers, class_weights: Floats,
-          rule: int, draws: NDArray[np.uint64] | None, ks: Integers, winners: Integers,
-          shares: Floats | None, start: int, stop: int) -> None: ...
-def average(indices: Integers, weights: Floats | None, targets: Floats, ks: Integers, means: Floats,
-            start: int, stop: int) -> None: ...
+def tally(
+    distances: Floats,
+    ballots: Ballots,
+    labels: Labels,
+    rule: str,
+    winners: Integers,
+    shares: Floats | None,
+    start: int,
+    stop: int,
+) -> None: ...
+def average(
+    distances: Floats,
+    ballots: Ballots,
+    targets: Floats,
+    rule: str,
+    means: Floats,
+    start: int,
+    stop: int,
+) -> None: ...
+def spread(distances: Floats, counts: Integers, places: Floats) -> None: ...
+def mark_ties(distances: Floats, others: Floats, tied: Array) -> None: ...
 def invert(distances: Floats, weights: Floats) -> None: ...
-def hash_rows(rows: Floats, seed: int, draws: NDArray[np.uint64]) -> None: ...

@@ -1,126 +1,240 @@
 """Turn neighbours, sorted nearest first, into votes and averages.
 
-Each row is summed in neighbour order, so a result does not depend on its batch. Callers vouch for
-shapes and index ranges, and that a row's weights are at most 1, and not all 0.
+Each query is summed in neighbour order, so a result does not depend on its batch. Callers vouch for
+shapes and index ranges, and that a query's weights are at most 1, and not all 0. `found` and
+`ballots` are as in votes.py. A query whose list may end inside a tie that matters is marked in
+`unfinished`, unless that is None.
 """
 
 from cython cimport floating
 from libc.math cimport isfinite, nextafter
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
 
-from knn._voting.tie_break cimport FIRST, NEAREST, RANDOM, mix, wins_tie
+from knn._runtime.native_index cimport address
+from knn._voting.shared_places cimport Ballot, Tie, next_tie, tie_key, vote_of, weight_of
+from knn._voting.tie_break cimport FIRST, NEAREST, RANDOM, Candidate, wins_tie
 
 TIE_RULES = {"nearest": NEAREST, "first": FIRST, "random": RANDOM}
+cdef double ROUNDING = 2.0 ** -40  # Shares such as thirds make equal votes differ by less.
+
+
+cdef struct Lists:  # Those of all queries, in C order.
+    const int64_t* indices
+    const int64_t* counts
+    const double* weights
+    const int64_t* ks
+    uint8_t* unfinished
+    Py_ssize_t width, steps
+    int rule
 
 
 cdef struct Votes:
     double* totals  # By class code, and all 0 between queries.
+    double* saved  # By candidate, from before a tie that only some of the ks cut through.
     const double* class_weights
-    int64_t* candidates  # The classes that have votes, by their nearest neighbour.
+    const int64_t* class_sizes
+    Candidate* candidates  # The classes that have votes.
     Py_ssize_t size
 
 
-cdef inline void add_vote(Votes* votes, int64_t code, double weight) noexcept nogil:
-    # Stored always and kept only if new: a branch here would be mispredicted.
-    votes.candidates[votes.size] = code
-    votes.size += (votes.totals[code] == 0) & (weight > 0)
-    votes.totals[code] += weight
+cdef Lists lists_of(ballots, Py_ssize_t width, str rule) except *:
+    (_, indices, counts, _, _, unfinished), weights, _, ks, _ = <tuple>ballots
+    return Lists(<int64_t*>address(indices), <int64_t*>address(counts), <double*>address(weights),
+                 <int64_t*>address(ks), <uint8_t*>address(unfinished), width, len(ks),
+                 TIE_RULES[rule])
 
 
-cdef inline double support(const Votes* votes, int64_t code) noexcept nogil:
+cdef inline Ballot ballot_of(const Lists* lists, Py_ssize_t query) noexcept nogil:
+    cdef Ballot ballot = Ballot(lists.counts, lists.weights, lists.width, lists.rule != FIRST)
+    if ballot.counts:
+        ballot.counts += query * lists.width
+    if ballot.weights:
+        ballot.weights += query * lists.ks[lists.steps - 1]
+    return ballot
+
+
+cdef inline void cast(Votes* votes, const Tie* tie, const Ballot* ballot, const int64_t* rows,
+                      const int64_t* codes, double weight) noexcept nogil:
+    cdef double vote
+    for entry in range(tie.first, tie.stop):
+        code, vote = codes[rows[entry]], vote_of(tie, ballot, entry, weight)
+        # Stored always and kept only if new: a branch here would be mispredicted.
+        votes.candidates[votes.size] = Candidate(code, tie.first)
+        votes.size += (votes.totals[code] == 0) & (vote > 0)
+        votes.totals[code] += vote
+
+
+cdef inline double support(const Votes* votes, Py_ssize_t candidate) noexcept nogil:
+    code = votes.candidates[candidate].code
     return votes.totals[code] * votes.class_weights[code]
 
 
-cdef inline int64_t find_winner(const Votes* votes, int rule, uint64_t draw) noexcept nogil:
-    """The class with the most support, with `rule` deciding among equals."""
-    cdef int64_t winner = votes.candidates[0]
-    cdef double most = support(votes, winner)
-    cdef uint64_t tied = 1
+cdef inline Py_ssize_t find_winner(const Votes* votes, int rule, uint64_t draw) noexcept nogil:
+    """The candidate with the most support, with `rule` deciding among equals."""
+    cdef Py_ssize_t winner = 0
+    cdef double most = support(votes, 0), slack = 0 if rule == FIRST else ROUNDING, own
     for i in range(1, votes.size):
-        code = votes.candidates[i]
-        if support(votes, code) > most:
-            winner, most, tied = code, support(votes, code), 1
-        elif rule != NEAREST and support(votes, code) == most:
-            tied += 1
-            if wins_tie(rule, code, winner, tied, draw):
-                winner = code
+        own = support(votes, i)
+        if own >= most * (1 - slack) and (own > most * (1 + slack) or wins_tie(
+                rule, votes.candidates[i], votes.candidates[winner], votes.class_sizes, draw)):
+            winner, most = i, own
     return winner
 
 
-cdef inline void write_shares(const Votes* votes, int64_t winner, double* shares) noexcept nogil:
+cdef bint is_decided(const Votes* votes, double to_come) noexcept nogil:
+    """Whether votes of this weight could not change the winner, whichever classes they are for."""
+    cdef double most = 0, second = 0
+    for i in range(votes.size):
+        most, second = max(most, support(votes, i)), max(second, min(most, support(votes, i)))
+    return most > (second + to_come) * (1 + 2 * ROUNDING)
+
+
+cdef inline void write_shares(const Votes* votes, Py_ssize_t winner, double* shares) noexcept nogil:
     """Store each candidate's share of the vote, such that the first largest is the winner's."""
     cdef double total = 0
     for i in range(votes.size):
-        total += support(votes, votes.candidates[i])
-    cdef double top = support(votes, winner) / total
-    shares[winner] = top
+        total += support(votes, i)
+    cdef double top = support(votes, winner) / total, raised = top
     for i in range(votes.size):
-        code = votes.candidates[i]
-        if code != winner:
-            shares[code] = support(votes, code) / total
-            if code < winner and shares[code] == top:
-                shares[winner] = nextafter(top, 2)
+        code = votes.candidates[i].code
+        shares[code] = min(support(votes, i) / total, top)
+        if code < votes.candidates[winner].code and shares[code] == top:
+            raised = nextafter(top, 2)
+    shares[votes.candidates[winner].code] = raised
 
 
-def tally(const int64_t[:, :] indices, const double[:, :] weights, const int64_t[::1] codes,
-          const double[::1] class_weights, int rule, const uint64_t[::1] draws,
-          const int64_t[::1] ks, int64_t[:, ::1] winners, double[:, ::1] shares, Py_ssize_t start,
-          Py_ssize_t stop):
-    """Fill rows `start:stop` of `winners` for each of the rising `ks`.
+cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query, const floating* distances,
+                       const int64_t* codes, uint64_t draw, int64_t* winners,
+                       double* shares) noexcept nogil:
+    """Whether the query's list was long enough."""
+    cdef Ballot ballot = ballot_of(lists, query)
+    cdef const int64_t* rows = lists.indices + query * lists.width
+    cdef Tie tie = Tie(0, 0, 0, 0)
+    cdef double weight
+    next_tie(&tie, &ballot, distances)
+    for step in range(lists.steps):
+        k, whole = lists.ks[step], -1
+        while tie.place < k and tie.first < lists.width:
+            weight = weight_of(&tie, &ballot, k)
+            if tie.stop == lists.width and lists.unfinished and (
+                    shares or tie.place + tie.rows < k or not is_decided(votes, weight)):
+                return False
+            if tie.place + tie.rows > k or tie.stop == lists.width:  # A later k casts it again.
+                whole = votes.size
+                for i in range(whole):
+                    votes.saved[i] = votes.totals[votes.candidates[i].code]
+            cast(votes, &tie, &ballot, rows, codes, weight)
+            if whole >= 0:
+                break
+            next_tie(&tie, &ballot, distances)
+        winner = find_winner(votes, lists.rule, draw)
+        winners[step] = votes.candidates[winner].code
+        if shares and step == lists.steps - 1:
+            write_shares(votes, winner, shares)
+        if whole >= 0:
+            for i in range(votes.size):
+                votes.totals[votes.candidates[i].code] = votes.saved[i] if i < whole else 0
+            votes.size = whole
+    return True
+
+
+def tally(const floating[:, ::1] distances, ballots, labels, str rule, winners, shares,
+          Py_ssize_t start, Py_ssize_t stop):
+    """Fill rows `start:stop` of `winners` for each of the rising ks.
 
     The zeroed `shares`, unless it is None, gets the last k's.
-    `weights` is None for equal votes, and `draws` is None unless the rule is random.
     """
-    cdef bint weighted = weights is not None, drawn = draws is not None, shared = shares is not None
-    cdef Votes votes
-    votes.class_weights = &class_weights[0]
-    votes.totals = <double*>calloc(class_weights.shape[0], sizeof(double))
-    votes.candidates = <int64_t*>calloc(class_weights.shape[0] + 1, sizeof(int64_t))
-    try:
-        if votes.totals == NULL or votes.candidates == NULL:
-            raise MemoryError("There is no memory left to count votes in.")
-        with nogil:
-            for row in range(start, stop):
-                votes.size = 0
-                for step in range(ks.shape[0]):
-                    for i in range(ks[step - 1] if step else 0, ks[step]):
-                        add_vote(&votes, codes[indices[row, i]], weights[row, i] if weighted else 1)
-                    winners[row, step] = find_winner(&votes, rule, draws[row] if drawn else 0)
-                if shared:
-                    write_shares(&votes, winners[row, ks.shape[0] - 1], &shares[row, 0])
-                for i in range(votes.size):
-                    votes.totals[votes.candidates[i]] = 0
-    finally:
-        free(votes.totals)
-        free(votes.candidates)
-
-
-def average(const int64_t[:, :] indices, const double[:, :] weights, const double[:, ::1] targets,
-            const int64_t[::1] ks, double[:, :, ::1] means, Py_ssize_t start, Py_ssize_t stop):
-    """Fill rows `start:stop` of `means` with the mean target at each of the rising `ks`."""
-    cdef bint weighted = weights is not None
-    cdef double weight, total, weighted_sum, mean
+    cdef Lists lists = lists_of(ballots, distances.shape[1], rule)
+    _, label_codes, class_weights, class_sizes = <tuple>labels
+    cdef Py_ssize_t classes = len(class_weights)
+    cdef const int64_t* codes = <int64_t*>address(label_codes)
+    cdef const uint64_t* draws = <uint64_t*>address(ballots[2])
+    cdef int64_t* won = <int64_t*>address(winners)
+    cdef double* split = <double*>address(shares)
+    cdef Votes votes = Votes(NULL, NULL, <double*>address(class_weights),
+                             <int64_t*>address(class_sizes), NULL, 0)
+    votes.totals = <double*>calloc(classes + 1, 2 * sizeof(double) + sizeof(Candidate))
+    if not votes.totals:
+        raise MemoryError("There is no memory left to count votes in.")
+    votes.saved, votes.candidates = votes.totals + classes, <Candidate*>(votes.totals + 2 * classes)
     with nogil:
-        for row in range(start, stop):
-            for column in range(targets.shape[1]):
-                total = weighted_sum = 0
-                for step in range(ks.shape[0]):
-                    for i in range(ks[step - 1] if step else 0, ks[step]):
-                        weight = weights[row, i] if weighted else 1
-                        total += weight
-                        weighted_sum += weight * targets[indices[row, i], column]
-                    mean = weighted_sum / total
-                    if not isfinite(mean):
-                        # The sum overflowed. Dividing first cannot, but rounds more.
-                        mean = 0
-                        for i in range(ks[step]):
-                            weight = weights[row, i] if weighted else 1
-                            mean += weight / total * targets[indices[row, i], column]
-                        if not isfinite(mean):
-                            mean = nextafter(mean, 0)  # Rounded up past the largest number.
-                    means[row, step, column] = mean
+        for query in range(start, stop):
+            votes.size = 0
+            if not elect(&votes, &lists, query, &distances[query, 0], codes,
+                         draws[query] if draws else 0, won + query * lists.steps,
+                         split + query * classes if split else NULL):
+                lists.unfinished[query] = True
+            for i in range(votes.size):
+                votes.totals[votes.candidates[i].code] = 0
+    free(votes.totals)
+
+
+cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const floating* distances,
+                                const double* targets, Py_ssize_t columns, double unit,
+                                double* means) noexcept nogil:
+    """Whether no sum overflowed, with the weights times `unit`."""
+    cdef Ballot ballot = ballot_of(lists, query)
+    cdef const int64_t* rows = lists.indices + query * lists.width
+    cdef Tie tie = Tie(0, 0, 0, 0)
+    cdef double weight, whole_weight = 0, whole_sum = 0, total = 0, weighted_sum = 0, mean
+    next_tie(&tie, &ballot, distances)
+    for step in range(lists.steps):
+        while tie.place < lists.ks[step] and tie.first < lists.width:
+            if tie.stop == lists.width and lists.unfinished:
+                lists.unfinished[query] = True
+                return True
+            weight = weight_of(&tie, &ballot, lists.ks[step]) * unit
+            total, weighted_sum = whole_weight + weight, whole_sum
+            for entry in range(tie.first, tie.stop):
+                weighted_sum += vote_of(&tie, &ballot, entry, weight) * targets[rows[entry] * columns]
+            if tie.place + tie.rows > lists.ks[step]:
+                break
+            whole_weight, whole_sum = total, weighted_sum
+            next_tie(&tie, &ballot, distances)
+        if not isfinite(weighted_sum) and unit == 1:
+            return False
+        mean = weighted_sum / total
+        means[step * columns] = mean if isfinite(mean) else nextafter(mean, 0)  # It rounded up.
+    return True
+
+
+def average(const floating[:, ::1] distances, ballots, const double[:, ::1] targets, str rule,
+            means, Py_ssize_t start, Py_ssize_t stop):
+    """Fill rows `start:stop` of `means` with the mean targets at each of the rising ks."""
+    cdef Lists lists = lists_of(ballots, distances.shape[1], rule)
+    cdef Py_ssize_t columns = targets.shape[1]
+    cdef double* results = <double*>address(means)
+    cdef double unit
+    with nogil:
+        for query in range(start, stop):
+            for column in range(columns):
+                unit = 1
+                while not average_column(&lists, query, &distances[query, 0], &targets[0, column],
+                                         columns, unit,
+                                         results + query * lists.steps * columns + column):
+                    unit = 2.0 ** -33  # k is below 2³¹, so no sum can overflow now.
+
+
+def spread(const floating[:, ::1] distances, const int64_t[:, ::1] counts, floating[:, ::1] places):
+    """Fill each place with its entry's distance. Places past the list repeat the last."""
+    cdef Py_ssize_t entry, taken, last = distances.shape[1] - 1
+    with nogil:
+        for query in range(places.shape[0]):
+            entry, taken = 0, counts[query, 0]
+            for place in range(places.shape[1]):
+                while taken <= place and entry < last:
+                    entry += 1
+                    taken += counts[query, entry]
+                places[query, place] = distances[query, entry]
+
+
+def mark_ties(const floating[:, ::1] distances, const floating[:] others, uint8_t[:, ::1] tied):
+    """Whether each of a query's distances ties with its value in `others`."""
+    with nogil:
+        for query in range(distances.shape[0]):
+            for entry in range(distances.shape[1]):
+                tied[query, entry] = tie_key(distances[query, entry]) == tie_key(others[query])
 
 
 def invert(const floating[:, :] distances, double[:, ::1] weights):
@@ -132,17 +246,3 @@ def invert(const floating[:, :] distances, double[:, ::1] weights):
             nearest = distances[row, 0]
             for i in range(distances.shape[1]):
                 weights[row, i] = nearest / distances[row, i] if distances[row, i] > 0 else 1
-
-
-def hash_rows(const floating[:, :] rows, uint64_t seed, uint64_t[::1] draws):
-    """Fill `draws` with random bits that depend only on the seed and each row's values."""
-    cdef uint64_t bits, state
-    cdef double value
-    with nogil:
-        for row in range(rows.shape[0]):
-            state = mix(seed + 0x9E3779B97F4A7C15ULL)
-            for column in range(rows.shape[1]):
-                value = rows[row, column] if rows[row, column] != 0 else 0  # -0 is 0.
-                memcpy(&bits, &value, sizeof(bits))
-                state = mix(state + bits)
-            draws[row] = state

@@ -1,4 +1,4 @@
-"""Which class wins a tied vote."""
+"""Which class wins a tied vote. No rule looks at the order of the training rows."""
 
 from libc.stdint cimport int64_t, uint64_t
 
@@ -7,16 +7,21 @@ cdef enum:
     NEAREST, FIRST, RANDOM
 
 
-cdef inline bint wins_tie(int rule, int64_t challenger, int64_t leader, uint64_t tied,
-                          uint64_t draw) noexcept nogil:
-    """Whether the `tied`-th class with the most support takes the lead from an earlier one.
+cdef struct Candidate:
+    int64_t code
+    Py_ssize_t nearest  # where the tie of its nearest neighbour starts
 
-    Classes come in the order of their nearest neighbours, so under NEAREST the leader stays.
-    """
-    if rule == FIRST:
-        return challenger < leader
-    # Taking the n-th of the tied with chance 1/n leaves each equally likely.
-    return rule == RANDOM and mix(draw + tied) % tied == 0
+
+cdef inline bint wins_tie(int rule, Candidate challenger, Candidate leader, const int64_t* sizes,
+                          uint64_t draw) noexcept nogil:
+    """NEAREST picks the nearer class, then the larger. All else equal, the smaller label wins."""
+    if rule == RANDOM:
+        return mix(draw + challenger.code) < mix(draw + leader.code)
+    if rule == NEAREST and challenger.nearest != leader.nearest:
+        return challenger.nearest < leader.nearest
+    if rule == NEAREST and sizes[challenger.code] != sizes[leader.code]:
+        return sizes[challenger.code] > sizes[leader.code]
+    return challenger.code < leader.code
 
 
 cdef inline uint64_t mix(uint64_t bits) noexcept nogil:

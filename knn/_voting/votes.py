@@ -1,7 +1,6 @@
 """From neighbours to predictions. Nothing here knows how the neighbours were found."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from knn._data.arrays import as_numbers
 from knn._data.labels import Labels
 from knn._runtime.checks import check_choice, seed_from
-from knn._runtime.errors import cell_error
+from knn._runtime.errors import Renumbered, cell_error
 from knn._runtime.threads import run
-from knn._runtime.types import FLOAT64, Data, Floats, Integers, Seed, VoteWeights
+from knn._runtime.types import FLOAT64, Array, Data, Floats, Integers, Places, Seed, VoteWeights
 from knn._voting import tally
+from knn._voting.row_hashes import hash_rows
 
 Draws = np.ndarray[Any, np.dtype[np.uint64]]
 
@@ -52,51 +52,93 @@ def _checked_weights(returned: Data, shape: tuple[int, ...]) -> Floats:
 
 
 class TieBreak(NamedTuple):
-    """The rule that settles an even vote, with its seed if it draws lots. See tie_break.pxd."""
+    """The rule for ties, among rows and among classes. See shared_places.pxd and tie_break.pxd."""
 
     rule: str
-    seed: int | None
+    seed: int | None = None  # if it draws lots
+    own_draws: Draws | None = None  # the training rows' lots
 
     @classmethod
     def of(cls, rule: str, random_state: Seed) -> Self:
         check_choice(rule, "tie_break", tuple(tally.TIE_RULES))
         return cls(rule, seed_from(random_state) if rule == "random" else None)
 
-    def draw(self, get_queries: Callable[[], Floats]) -> Draws | None:
-        """Each query's lot, from its values and not its place. Only "random" needs the queries."""
-        if self.seed is None:
-            return None
-        queries = get_queries()
-        draws = np.empty(len(queries), np.uint64)
-        tally.hash_rows(queries, self.seed, draws)
-        return draws
+    @property
+    def shares_places(self) -> bool:
+        return self.rule != "first"
+
+    def draw(self, queries: Floats | None) -> Draws | None:
+        """Each query's lot, from its values and not its place. None is the training rows."""
+        if self.seed is None or queries is None:
+            return self.own_draws
+        return hash_rows(np.ascontiguousarray(queries), self.seed)
+
+
+class NeighborLists(NamedTuple):
+    """Some queries' neighbours, nearest first, with room for those that tie with the k-th."""
+
+    distances: Floats
+    indices: Integers
+    counts: Integers | None = None  # how many rows each entry stands for, if not always one
+    targets: Floats | None = None  # what `indices` point into, if not the training rows' targets
+    places: Places = slice(0, None)  # which queries they are
+    unfinished: bytearray | None = None  # gets 1 where a list proves too short, if any can
+
+    def at_places(self, k: int) -> Floats:
+        """The distances of the k nearest rows."""
+        if self.counts is None:
+            return self.distances[:, :k]
+        distances = np.empty((len(self.distances), k), self.distances.dtype)
+        tally.spread(self.distances, self.counts, distances)
+        return distances
+
+    def tied_with(self, distances: Floats) -> Array:
+        """Which entries tie with their query's value in `distances`."""
+        tied = np.empty(self.distances.shape, np.uint8)
+        tally.mark_ties(self.distances, distances, tied)
+        return tied.view(bool)
 
 
 class Ballots(NamedTuple):
-    """Each query's neighbours, whose first k vote once for each of `ks`."""
+    """The first k places vote, once for each of `ks`."""
 
-    indices: Integers
-    weights: Floats | None
+    lists: NeighborLists
+    weights: Floats | None  # of each place
     draws: Draws | None
     ks: Integers
     n_jobs: int | None
 
+    @classmethod
+    def of(
+        cls,
+        lists: NeighborLists,
+        weights: VoteWeights,
+        draws: Draws | None,
+        ks: Integers,
+        n_jobs: int | None,
+    ) -> Self:
+        """`draws` are those of all the queries."""
+        weighed = None
+        if not (type(weights) is str and weights == "uniform"):
+            with Renumbered(lists.places):
+                weighed = weigh(lists.at_places(ks[-1]), weights)
+        return cls(lists, weighed, None if draws is None else draws[lists.places], ks, n_jobs)
+
 
 def vote(ballots: Ballots, labels: Labels, rule: str, shares: Floats | None = None) -> Integers:
     """The code of the winning class, by query and k. Fills the zeroed `shares`, by class."""
-    indices, weights, draws, ks, n_jobs = ballots
-    winners = np.empty((len(indices), len(ks)), np.int64)
-    given = indices, weights, labels.codes, labels.weights, tally.TIE_RULES[rule], draws, ks
-    task = functools.partial(tally.tally, *given, winners, shares)
-    run(task, len(indices), indices.shape[1] * _VOTE_COST, n_jobs)
+    count, width = (distances := ballots.lists.distances).shape
+    winners = np.zeros((count, len(ballots.ks)), np.int64)
+    task = functools.partial(tally.tally, distances, ballots, labels, rule, winners, shares)
+    run(task, count, width * _VOTE_COST, ballots.n_jobs)
     return winners
 
 
-def average(ballots: Ballots, targets: Floats) -> Floats:
+def average(ballots: Ballots, targets: Floats, rule: str) -> Floats:
     """The weighted mean of the neighbours' targets, by query, k and column."""
-    indices, weights, _, ks, n_jobs = ballots
-    targets = targets[:, None] if targets.ndim == 1 else targets
-    means = np.empty((len(indices), len(ks), targets.shape[1]))
-    task = functools.partial(tally.average, indices, weights, targets, ks, means)
-    run(task, len(indices), indices.shape[1] * targets.shape[1] * _VOTE_COST, n_jobs)
+    count, width = (distances := ballots.lists.distances).shape
+    targets = targets if ballots.lists.targets is None else ballots.lists.targets
+    means = np.zeros((count, len(ballots.ks), targets.shape[1]))
+    task = functools.partial(tally.average, distances, ballots, targets, rule, means)
+    run(task, count, width * targets.shape[1] * _VOTE_COST, ballots.n_jobs)
     return means

@@ -25,7 +25,7 @@ from knn._runtime.records import pickled
 from knn._runtime.types import Array, Data, Record, VoteWeights
 from knn._search.parts import Found
 from knn._voting.outcomes import Classes, Values
-from knn._voting.votes import Ballots, TieBreak, weigh
+from knn._voting.votes import Ballots, NeighborLists, TieBreak, weigh
 from knn.distributed.sharded_index import Lazy, ShardedIndex, compute, delayed, split
 from knn.distributed.shards import Block, Shard as Shard
 
@@ -263,6 +263,7 @@ class KNeighborsRegressor(_Sharded[Values], regressor.KNeighborsRegressor):
     Parameters
     ----------
     {sharded_options}
+    {regressor_tie_break}
 
     Attributes
     ----------
@@ -299,13 +300,14 @@ class KNeighborsRegressor(_Sharded[Values], regressor.KNeighborsRegressor):
         array([20., 22.])
         """
         form = self._state.outcome.targets.shape[1:], np.float64
-        finish = functools.partial(_mean, self.weights)
+        finish = functools.partial(_mean, self._state.outcome, self.weights)
         return self._shards.answer(X, "X", self._k(None, False), finish, [form])[0]
 
     def _fit(self, X: Lazy, y: Lazy) -> Fitted[Values]:
         preprocessor, X, blocks = self._split(X, y)
         targets = [delayed(_checked)(as_targets, *block) for block in blocks]
-        return self._shard(preprocessor, X, targets, Values(np.empty((0, *np.shape(y)[1:]))))
+        outcome = Values.of(np.empty((0, *np.shape(y)[1:])), self.tie_break)
+        return self._shard(preprocessor, X, targets, outcome)
 
 
 def _checked(convert: Callable[[Array, int], Array], block: Array, first: int) -> Array:
@@ -326,7 +328,9 @@ def _ballots(weights: VoteWeights, found: Found, queries: Block) -> tuple[Ballot
     places = np.arange(found.indices.size).reshape(found.indices.shape)
     with Renumbered(queries.first):
         weighed = weigh(found.distances, weights)
-    ballots = Ballots(places, weighed, None, np.array(places.shape[1:]), 1)
+    ballots = Ballots(
+        NeighborLists(found.distances, places), weighed, None, np.array(places.shape[1:]), 1
+    )
     return ballots, found.targets.reshape(places.size, *found.targets.shape[2:])
 
 
@@ -334,16 +338,16 @@ def _elect(
     outcome: Classes, weights: VoteWeights, probabilities: bool, found: Found, queries: Block
 ) -> list[Array]:
     ballots, codes = _ballots(weights, found, queries)
-    ballots = ballots._replace(draws=outcome.ties.draw(lambda: queries.rows))
+    ballots = ballots._replace(draws=outcome.ties.draw(queries.rows))
     outcome = outcome._replace(outputs=[labels := outcome.outputs[0]._replace(codes=codes)])
     if probabilities:
         return outcome.shares(ballots)
     return [labels.classes[outcome.winners(ballots)[0][:, 0]]]
 
 
-def _mean(weights: VoteWeights, found: Found, queries: Block) -> list[Array]:
+def _mean(outcome: Values, weights: VoteWeights, found: Found, queries: Block) -> list[Array]:
     ballots, targets = _ballots(weights, found, queries)
-    return [Values(targets).means(ballots)[0].reshape(-1, *targets.shape[1:])]
+    return [outcome._replace(targets=targets).means(ballots)[0].reshape(-1, *targets.shape[1:])]
 
 
 fill_docstrings(globals())

@@ -81,8 +81,8 @@ def test_forged_files_give_answers_or_clean_errors(path):
 
 
 def test_a_newer_format_says_to_upgrade(path):
-    path.write_bytes(b"\x89KNN\r\n\x1a\n" + struct.pack("<IIQ", 2, 0, 0))
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade knn"):
+    path.write_bytes(b"\x89KNN\r\n\x1a\n" + struct.pack("<IIQ", 99, 0, 0))
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade knn"):
         knn.load(path)
 
 

@@ -126,7 +126,7 @@ def test_the_default_range_ends_at_200():
 def test_auto_chooses_again_at_each_fit():
     model, line = knn.KNeighborsRegressor("auto"), np.arange(100.0)[:, None]
     assert model.fit([[0]], [7]).n_neighbors_ == 1
-    assert model.fit(line, line[:, 0]).n_neighbors_ == 2  # One on each side is exact.
+    assert model.fit(line, line[:, 0] // 50).n_neighbors_ == 2  # A step is blurred by more.
 
 
 def test_k_may_be_all_the_other_rows():

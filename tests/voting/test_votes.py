@@ -2,6 +2,7 @@
 
 import datetime
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -28,10 +29,16 @@ def test_votes_equal_a_plain_count(rows, k, rule):
     predicted, probabilities = model.predict(Q), model.predict_proba(Q)
     assert_array_equal(model.classes_[probabilities.argmax(axis=1)], predicted)
     for query, winner, shares in zip(Q, predicted, probabilities, strict=True):
-        votes = Counter(y[np.argsort(abs(X[:, 0] - query), kind="stable")[:k]])
+        distances = abs(X[:, 0] - query) + (rule == "first") * np.arange(len(X)) / 100
+        last = np.sort(distances)[k - 1]
+        share = Fraction(int(k - (distances < last).sum()), int((distances == last).sum()))
+        votes = Counter()
+        for label, distance in zip(y, distances, strict=True):
+            votes[label] += share if distance == last else int(distance < last)
         tied = [label for label, count in votes.items() if count == max(votes.values())]
-        assert winner in {"nearest": tied[:1], "first": [min(tied)], "random": tied}[rule]
-        assert_allclose(shares, [votes[label] / k for label in model.classes_], rtol=3e-16)
+        nearer = min(tied, key=lambda c: (distances[y == c].min(), -(y == c).sum(), c))
+        assert winner in {"nearest": [nearer], "first": [min(tied)], "random": tied}[rule]
+        assert_allclose(shares, [float(votes[label] / k) for label in model.classes_], rtol=1e-15)
 
 
 def test_renaming_classes_does_not_move_a_tie():
