@@ -2,6 +2,7 @@
 
 import os
 
+from knn._runtime import threadpoolctl_support as threadpoolctl_support
 from knn._runtime.dispatch import INSTRUCTION_SET, SUPPORTED
 from knn._runtime.threads import thread_count
 

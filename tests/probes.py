@@ -7,7 +7,7 @@ import numpy as np
 import knn
 from knn._data import scaling
 from knn._learning import optimization
-from knn._runtime import dispatch, native_index, progress, records, threads
+from knn._runtime import dispatch, limits, native_index, progress, records, threads
 from knn._voting import poll
 from knn.indexes import parts_of
 from knn.storage import container, json_values
@@ -92,3 +92,10 @@ def saved_content(path):
 def searches_copies(model):
     """Whether the model searches its equal training rows as one."""
     return model._state.copies is not None
+
+
+def limits_under(monkeypatch, cgroups, membership):
+    """The core quota and the memory that the process would have, given these cgroup files."""
+    monkeypatch.setattr(limits, "_CGROUPS", str(cgroups))
+    monkeypatch.setattr(limits, "_MEMBERSHIP", str(membership))
+    return limits._core_quota.__wrapped__(), limits.available_memory.__wrapped__()

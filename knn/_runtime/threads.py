@@ -1,22 +1,19 @@
-"""One persistent thread pool that runs GIL-free kernels over ranges.
+"""Deal the ranges of a job to the pool's threads and to the caller's. The kernels release the GIL.
 
 OpenMP is avoided: it hangs after `fork` and clashes with other packages' runtimes.
 """
 
-import functools
 import math
-import os
+import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from knn._runtime.checks import check_count
 from knn._runtime.limits import available_cores
+from knn._runtime.pool import POOL, start_thread
 from knn._runtime.progress import Progress
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
 
 Task: TypeAlias = Callable[[int, int], object]
 Result = TypeVar("Result")
@@ -55,33 +52,31 @@ def run(task: Task, count: int, cost: float, n_jobs: int | None, batch: int = 1)
         cost = _CHUNK_TIME / count * _RETRY_PARTS
     threads = min(thread_count(n_jobs), count, 1 + int(count * cost / INLINE_TIME))
     job = _Job(task, count, cost, threads, batch)
-    helpers: list[Future[None]] = []
+    helper = job.help
     try:
-        try:
-            helpers.extend(_pool().submit(job.work) for _ in range(threads - 1))
-        except RuntimeError:
-            job.threads = len(helpers) + 1  # The pool takes no work at interpreter exit.
+        if threads > 1:  # While Python shuts down, no other thread can run.
+            job.threads = 1 if sys.is_finalizing() else 1 + POOL.lend(helper, threads - 1)
         with Progress(count, "Working") as progress:
             job.work(progress.reach)
     except BaseException:
         job.stop()
         raise
     finally:
-        _wait_for(helpers, job)
-    if job.errors:
-        try:
-            raise job.errors[min(job.errors)]
-        finally:
-            job.errors.clear()  # The traceback refers to the job, and would keep its arrays.
+        if threads > 1 and not sys.is_finalizing():
+            _wait_for(helper, job)
+    job.raise_error()
 
 
 def interruptibly(function: Callable[..., Result], *arguments: object) -> Result:
-    """Make one long NumPy call on the pool, so that Ctrl-C can leave it to finish unheeded."""
-    try:
-        future = _pool().submit(function, *arguments)
-    except RuntimeError:  # The pool takes no work at interpreter exit.
-        return function(*arguments)
-    return future.result()
+    """Make one long NumPy call on a thread, so that Ctrl-C can leave it to finish unheeded."""
+    results: list[Result] = []
+    job = _Job(lambda *_: results.append(function(*arguments)), 1, 1, 1, 1)
+    if thread := start_thread(job.help, daemon=False):
+        thread.join()
+    else:
+        job.work()
+    job.raise_error()
+    return results[0]
 
 
 def all_true(task: Task, count: int, cost: float, n_jobs: int | None) -> bool:
@@ -91,19 +86,14 @@ def all_true(task: Task, count: int, cost: float, n_jobs: int | None) -> bool:
     return all(outcomes)
 
 
-def _wait_for(helpers: "list[Future[None]]", job: "_Job") -> None:
+def _wait_for(helper: Callable[[], None], job: "_Job") -> None:
     """Even through Ctrl-C: the kernels are writing to arrays that unwinding would free."""
-    failure = None
-    while helpers:
+    while True:
         try:
-            if not helpers[-1].cancel():
-                failure = helpers[-1].exception() or failure
-            helpers.pop()
+            return POOL.recall(helper)
         except BaseException as interruption:
-            failure = interruption
+            job.errors[-1] = interruption
             job.stop()
-    if failure:
-        raise failure
 
 
 class _Job:
@@ -111,7 +101,7 @@ class _Job:
 
     def __init__(self, task: Task, count: int, cost: float, threads: int, batch: int) -> None:
         self.threads = threads
-        self.errors: dict[int, Exception] = {}
+        self.errors: dict[int, BaseException] = {}
         self._task, self._count, self._cost, self._batch = task, count, cost, batch
         self._next, self._stopped = 0, False
         self._retries: list[range] = []
@@ -133,6 +123,21 @@ class _Job:
             duration = _CHUNK_TIME
             if report:
                 report(taken.stop)
+
+    def help(self) -> None:
+        """`work` on a thread that no one listens to."""
+        try:
+            self.work()
+        except BaseException as error:  # Its range is unfinished, so the call must fail.
+            self.errors[-1] = error
+            self.stop()
+
+    def raise_error(self) -> None:
+        try:
+            if self.errors:
+                raise self.errors[min(self.errors)]
+        finally:
+            self.errors.clear()  # The traceback refers to the job, and would keep its arrays.
 
     def stop(self) -> None:
         with self._lock:
@@ -157,14 +162,3 @@ class _Job:
             lead = int(_HEAD_START / cost) if start == 0 else 0
             self._next = start + min(left, max(units, 1) * unit + lead)
             return range(start, self._next)
-
-
-@functools.cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    # Threads start only when none is idle, so the limit costs nothing.
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="knn")
-
-
-os.register_at_fork(after_in_child=_pool.cache_clear)
