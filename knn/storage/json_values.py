@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -36,6 +37,10 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
     if isinstance(value, Mapping) or hasattr(value, "to_dict"):
         items = [(k, v, k if isinstance(k, str) else where) for k, v in dict(value).items()]
         return {"dict": [[*each([key]), encode(item, arrays, name)] for key, item, name in items]}
+    if isinstance(value, dt.datetime | dt.timedelta) and hasattr(value, "asm8"):
+        return {"pandas_time": each([value.asm8, _zone_of(value)])}  # It has nanoseconds.
+    if isinstance(value, dt.datetime) and isinstance(zone := _zone_of(value), str):
+        return {"zoned_datetime": [value.isoformat(), zone]}
     if isinstance(value, dt.date):
         return {"datetime" if isinstance(value, dt.datetime) else "date": value.isoformat()}
     if isinstance(value, dt.timedelta):
@@ -77,8 +82,31 @@ def decode(data: Any, arrays: list[Array]) -> Any:
         "dict": lambda pairs: dict(each(pairs)),
         "date": dt.date.fromisoformat,
         "datetime": dt.datetime.fromisoformat,
+        "zoned_datetime": lambda pair: dt.datetime.fromisoformat(pair[0]).astimezone(
+            _zone(pair[1])
+        ),
+        "pandas_time": lambda pair: _pandas_time(*each(pair)),
         "timedelta": lambda parts: dt.timedelta(*parts),
         "bytes": bytes.fromhex,
         "decimal": Decimal,
     }
     return readers[tag](payload)
+
+
+def _zone_of(time: Any) -> str | dt.timedelta | None:
+    """The name of a time's zone or, if it has none, its offset."""
+    zone = getattr(time, "tzinfo", None)
+    return zone and (getattr(zone, "key", None) or getattr(zone, "zone", None) or time.utcoffset())
+
+
+def _zone(zone: str | dt.timedelta) -> dt.tzinfo:
+    return ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(zone)
+
+
+def _pandas_time(time: np.datetime64 | np.timedelta64, zone: str | dt.timedelta | None) -> object:
+    import pandas as pd
+
+    if isinstance(time, np.timedelta64):
+        return pd.Timedelta(time)
+    stamp = pd.Timestamp(time)
+    return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(_zone(zone))

@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 import os
 import struct
@@ -6,8 +7,10 @@ import sys
 import zlib
 from decimal import Decimal
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pytest
 from fuzz_load import fuzz
 from probes import SUPPORTED_SETS
@@ -64,6 +67,24 @@ def test_a_file_does_not_depend_on_the_instruction_set(name, path):
 def test_labels_keep_their_type(labels, path):
     knn.save(knn.KNeighborsClassifier(1).fit([[0], [1]], labels), path)
     np.testing.assert_array_equal(knn.load(path).predict([[0], [1]]), labels, strict=True)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        pd.Timestamp("2020-01-01 00:00:00.000000001"),
+        pd.Timestamp("2020-10-25 00:30:00.000000001", tz="UTC").tz_convert("Europe/Oslo"),
+        pd.Timestamp("2020-01-01 00:00:00.000000001+03:00"),
+        pd.Timestamp("2020-01-01 00:00:00.000000001", tz="UTC"),
+        pd.Timedelta(1),
+        dt.datetime(2020, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Oslo")),
+    ],
+)
+def test_labels_that_are_times_keep_their_nanoseconds_and_zone(first, path):
+    step = pd.Timedelta(1) if hasattr(first, "asm8") else dt.timedelta(1)
+    labels = np.array([first, first + step], object)
+    knn.save(knn.KNeighborsClassifier(1).fit([[0], [1]], labels), path)
+    assert list(map(repr, knn.load(path).predict([[0], [1]]))) == list(map(repr, labels))
 
 
 def test_every_cut_and_every_flipped_byte_is_refused(path):
