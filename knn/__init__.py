@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from knn import _migration as _migration
+from knn._runtime.errors import NotFittedError
 from knn.config import __version__, get_include, show_config
 from knn.indexes import BruteForce, Index, KDTree, build_index
 from knn.metrics import paired_distances, pairwise_distances, pairwise_similarities
@@ -18,6 +19,7 @@ __all__ = [
     "KNeighborsRegressor",
     "MinMaxScaler",
     "NearestNeighbors",
+    "NotFittedError",
     "StandardScaler",
     "__version__",
     "build_index",

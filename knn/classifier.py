@@ -66,6 +66,7 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
     random_state: Seed = None
 
     _outcome_type = Classes
+    _estimator_type = "classifier"
 
     @property
     def classes_(self) -> Any:
@@ -162,7 +163,7 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_label=True)
+        tags.classifier_tags = ClassifierTags(multi_label=True)
         return tags
 
     def _fit(self, X: Data, y: Data) -> Fitted[Classes]:

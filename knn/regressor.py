@@ -47,6 +47,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
     tie_break: str = "nearest"
 
     _outcome_type = Values
+    _estimator_type = "regressor"
 
     def predict(self, X: Data | None) -> Floats:
         """Predict each query's value as the weighted mean of its neighbours' targets.
@@ -104,7 +105,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
         from sklearn.utils import RegressorTags
 
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        tags.regressor_tags = RegressorTags()
         return tags
 
     def _fit(self, X: Data, y: Data) -> Fitted[Values]:

@@ -7,19 +7,15 @@ import dataclasses
 import importlib
 import inspect
 import sys
-from typing import Any, Generic, Protocol, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
 from knn._data.schema import Schema
 from knn._runtime.checks import check_choice
-from knn._runtime.errors import sklearn_exception
+from knn._runtime.errors import not_fitted
 from knn._runtime.records import pickled, unpickled
 from knn._runtime.types import Array, Data, Floats, Record, Tags
-
-
-class NotFittedError(ValueError, AttributeError):
-    """An estimator was used before `fit`."""
 
 
 class FittedState(Protocol):
@@ -43,6 +39,7 @@ class Estimator(Generic[State]):
     """Parameters and tags. `fit` sets one immutable `_fitted`, once nothing more can fail."""
 
     _fitted: State | None = None
+    _estimator_type: ClassVar[str | None] = None  # Before 1.6, scikit-learn reads only this.
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Give the constructor's arguments by name.
@@ -160,7 +157,7 @@ class Estimator(Generic[State]):
     def __sklearn_tags__(self) -> Tags:
         from sklearn.utils import Tags, TargetTags
 
-        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+        return Tags(estimator_type=self._estimator_type, target_tags=TargetTags(required=False))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -168,8 +165,7 @@ class Estimator(Generic[State]):
     @property
     def _state(self) -> State:
         if self._fitted is None:
-            error = sklearn_exception("NotFittedError", NotFittedError)
-            raise error(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._fitted
 
     def _from_record(self, record: Record) -> State:
@@ -185,7 +181,16 @@ def unfitted(estimator: AnyEstimator) -> AnyEstimator:
 
 
 def _defaults(cls: type) -> dict[str, object]:
-    return {name: param.default for name, param in inspect.signature(cls).parameters.items()}
+    """Where a subclass takes `**kwargs`, its parents' parameters count too: a clone needs them."""
+    defaults: dict[str, object] = {}
+    for base in (base for base in cls.__mro__[:-1] if "__init__" in vars(base)):
+        _, *params = inspect.signature(vars(base)["__init__"]).parameters.values()
+        for param in params:
+            if param.kind not in (param.VAR_POSITIONAL, param.VAR_KEYWORD):
+                defaults.setdefault(param.name, param.default)
+        if not params or params[-1].kind != params[-1].VAR_KEYWORD:
+            break
+    return defaults
 
 
 class Supervised(Estimator[State]):

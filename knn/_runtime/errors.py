@@ -23,6 +23,30 @@ class RowError(ValueError):
         return f"{name} {before} row {row}{'' if column is None else f', column {column!r}'}{after}"
 
 
+class NotFittedError(ValueError, AttributeError):
+    """Raised when a model is used before `fit`.
+
+    Where scikit-learn is loaded, the error is also an instance of its `NotFittedError`.
+
+    Examples
+    --------
+    >>> import knn
+    >>> try:
+    ...     knn.KNeighborsClassifier().predict([[0]])
+    ... except knn.NotFittedError as error:
+    ...     print(error)
+    This KNeighborsClassifier is not fitted yet. Call fit first.
+    """
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return not_fitted, self.args
+
+
+def not_fitted(message: str) -> NotFittedError:
+    theirs = sklearn_exception("NotFittedError", ValueError)
+    return type("NotFittedError", (NotFittedError, theirs), {"__module__": "knn"})(message)
+
+
 class Renumbered:
     """Inside this, work on a part of an argument reports faults by their place in the whole.
 
@@ -40,7 +64,8 @@ class Renumbered:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, RowError):
             name, before, row, column, after = error.args
-            if (rows := getattr(self._rows, "start", self._rows)) is not None:
+            rows = self._rows.start if isinstance(self._rows, slice) else self._rows
+            if rows is not None:
                 row = row + rows if isinstance(rows, int) else int(rows[row])
             if self._columns is not None and column is not None:
                 column = self._columns(column)

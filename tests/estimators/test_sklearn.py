@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+import sklearn.exceptions
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors, preprocessing
 from sklearn.base import clone, is_classifier, is_regressor
@@ -143,3 +144,26 @@ print({"sklearn", "scipy", "narwhals", "pandas", "polars"} & set(sys.modules))
         [sys.executable, "-c", script], cwd=Path(knn.__file__).parents[1], text=True
     )
     assert output == "This KNeighborsClassifier is not fitted yet. Call fit first.\nset()\n"
+
+
+def test_a_clone_keeps_the_parameters_that_a_subclass_passes_on():
+    class Noted(knn.KNeighborsClassifier):
+        def __init__(self, note="", **kwargs):
+            super().__init__(**kwargs)
+            self.note = note
+
+    twin = clone(Noted("mine", n_neighbors=2, weights="distance"))
+    assert (twin.note, twin.n_neighbors, twin.weights) == ("mine", 2, "distance")
+
+
+def test_not_fitted_is_our_error_and_scikit_learns_even_through_pickle():
+    with pytest.raises(knn.NotFittedError) as caught:
+        knn.KNeighborsClassifier().predict([[0]])
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert isinstance(error, knn.NotFittedError)
+        assert isinstance(error, sklearn.exceptions.NotFittedError)
+
+
+def test_scikit_learn_1_5_can_tell_a_classifier_and_so_stratifies_its_folds():
+    assert getattr(knn.KNeighborsClassifier(), "_estimator_type", None) == "classifier"
+    assert getattr(knn.KNeighborsRegressor(), "_estimator_type", None) == "regressor"

@@ -20,7 +20,7 @@ TOP = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (knn, knn.plot, knn.distributed)
     for name in module.__all__
-    if name != "__version__"
+    if name not in ("__version__", "NotFittedError")
 }
 MEMBERS = {
     f"{owner}.{name}": member
@@ -35,6 +35,7 @@ REFUSALS = {n: m for n, m in METHODS.items() if m.__annotations__["return"] == "
 CALLED = TOP | {name: method for name, method in METHODS.items() if name not in REFUSALS}
 CALLED["ShardedIndex.query"] = ShardedIndex.query
 RESULTS = {"KChoice": KChoice, "Explanation": Explanation, "ShardedIndex": ShardedIndex}
+RESULTS["NotFittedError"] = knn.NotFittedError
 STARS = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 

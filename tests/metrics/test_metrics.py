@@ -278,3 +278,8 @@ def test_mahalanobis_of_few_wide_rows_takes_the_pseudo_inverse():
     # Whitened, n independent rows are the corners of a regular simplex.
     wide = np.random.default_rng(0).random((9, 100_000))
     assert_allclose(knn.pairwise_distances(wide, metric="mahalanobis", condensed=True), 4)
+
+
+def test_a_misspelt_keyword_gets_a_suggestion():
+    with pytest.raises(TypeError, match="Did you mean 'leaf_size'"):
+        knn.KDTree([[0.0]], leafsize=16)
