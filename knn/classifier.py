@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from knn._data.labels import Labels
+from knn._data.table import check_aligned
 from knn._data.targets import as_labels, of_kept_rows
 from knn._estimators.fitted import Fitted
 from knn._estimators.predictor import NeighborPredictor
@@ -152,6 +153,7 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
         >>> model.score(X, y), model.score(None, y)
         (1.0, 0.75)
         """
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted = np.asarray(self.predict(X))
         truth = as_labels(y, len(predicted))
         if truth.size == predicted.size > 0:
@@ -169,9 +171,10 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
     def _fit(self, X: Data, y: Data) -> Fitted[Classes]:
         ties = TieBreak.of(self.tie_break, self.random_state)
         preprocessor, rows = self._preprocess(X)
-        y = of_kept_rows(as_labels, y, preprocessor.n_rows, preprocessor.kept)
+        given, y = y, of_kept_rows(as_labels, y, preprocessor.n_rows, preprocessor.kept)
+        self._check_pair(X, given, preprocessor, rows, y)
         if y.shape[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            message = "A column-vector y was passed when a 1d array was expected. Use np.ravel(y)."
             warnings.warn(message, sklearn_exception("DataConversionWarning", UserWarning), 3)
         outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
         return self._index(preprocessor, rows, (y, True), Classes(outputs, ties).drawn(rows))

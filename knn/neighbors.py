@@ -82,6 +82,7 @@ class NearestNeighbors(NeighborSearch[None]):
         if is_learned or isinstance(self.feature_weights, str):
             kind = "classes" if is_learned else "auto"
             target = read_target(y, kind, preprocessor.n_rows, preprocessor.kept)
+            self._check_pair(X, y, preprocessor, rows, target[0])
         self._fitted = self._index(preprocessor, rows, target, None)
         return self
 

@@ -19,7 +19,7 @@ __all__ = ["MinMaxScaler", "StandardScaler"]
 class StandardScaler(Scaler):
     """Scale each column to mean 0 and population standard deviation 1.
 
-    A constant column becomes exactly 0 when its mean is subtracted.
+    A column that is constant, or constant but for rounding, is only shifted to 0.
 
     Parameters
     ----------
@@ -69,7 +69,8 @@ class StandardScaler(Scaler):
 class MinMaxScaler(Scaler):
     """Scale each column so that its training values run from 0 to 1.
 
-    A constant column becomes exactly 0. Later values outside the training range are not clipped.
+    A column that is constant, or constant but for rounding, is only shifted to 0. Later values
+    outside the training range are not clipped.
 
     Attributes
     ----------

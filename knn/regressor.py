@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY
 
 import numpy as np
 
+from knn._data.table import check_aligned
 from knn._data.targets import as_targets, of_kept_rows
 from knn._estimators.fitted import Fitted
 from knn._estimators.predictor import NeighborPredictor
@@ -98,6 +99,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
         >>> model.score(X, y), round(model.score(None, y), 2)
         (1.0, 0.6)
         """
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted = np.asarray(self.predict(X))
         return r_squared(as_targets(y, len(predicted)), predicted, sample_weight)
 
@@ -111,6 +113,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
     def _fit(self, X: Data, y: Data) -> Fitted[Values]:
         preprocessor, rows = self._preprocess(X)
         targets = of_kept_rows(as_targets, y, preprocessor.n_rows, preprocessor.kept).copy()
+        self._check_pair(X, y, preprocessor, rows, targets)
         return self._index(preprocessor, rows, (targets, False), Values.of(targets, self.tie_break))
 
 

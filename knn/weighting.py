@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from knn._data.preprocessor import Options, Preprocessor
+from knn._data.schema import NoColumnError
+from knn._data.table import Table, check_aligned
 from knn._data.targets import read_target
 from knn._learning.column_information import column_information
 from knn._metrics.table import named
@@ -25,7 +29,7 @@ def mutual_info(
 
     A nominal or ordinal column is compared with classes by counting. Where either side is
     numeric, the estimate comes from each row's three nearest neighbours. It is deterministic.
-    Counting overstates a column with nearly as many categories as rows, such as an identifier.
+    Where either side has more than ten categories, what chance alone would give is subtracted.
 
     Parameters
     ----------
@@ -42,7 +46,8 @@ def mutual_info(
     Returns
     -------
     information : ndarray of shape (n_features,)
-        Each column's information about `y`, in nats. A constant or ignored column has 0.
+        Each column's information about `y`, in nats. A constant, an identifier or an ignored
+        column has 0.
 
     References
     ----------
@@ -60,8 +65,12 @@ def mutual_info(
     array([0.693, 0.   ])
     """
     check_choice(target, "target", ("auto", "classes", "numbers"))
-    options = Options(None, columns, "allow", n_jobs)
-    fitted, rows = Preprocessor.fit(X, named("euclidean"), options, "mutual_info")
+    check_aligned(X=X, y=y)
+    options = Options(None, columns, "allow", n_jobs, predicts=True)
+    try:
+        fitted, rows = Preprocessor.fit(X, named("euclidean"), options, "mutual_info")
+    except NoColumnError:
+        return np.zeros(Table(X, "X").width)
     values, are_classes = read_target(y, target, fitted.n_rows, fitted.kept)
     return column_information(fitted.schema, rows, values, are_classes, n_jobs)[0]
 

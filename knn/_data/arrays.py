@@ -79,6 +79,11 @@ def is_missing(value: object) -> bool:
         return True
 
 
+def has_columns(X: object) -> bool:
+    """Whether `X` may be a data frame, judged without importing narwhals."""
+    return hasattr(type(X), "columns")
+
+
 def is_sparse(value: object) -> bool:
     return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(value)
 
@@ -97,6 +102,13 @@ def as_array(value: Data, name: str) -> Array:
     is_list = isinstance(value, list | tuple)
     if is_list and array.dtype == FLOAT64 and (np.abs(array) >= _EXACT_INTEGERS).any():
         return np.array(value, dtype=object)
+    # So does a frame, with a column of them.
+    if has_columns(value) and array.dtype == FLOAT64 and (np.abs(array) >= _EXACT_INTEGERS).any():
+        import narwhals
+
+        frame: object = narwhals.from_native(value, pass_through=True)
+        if isinstance(frame, narwhals.DataFrame):
+            return np.array(frame.rows(), object)
     return array
 
 

@@ -31,12 +31,22 @@ class ColumnReader:
             declared = _OF_NUMPY_KIND[self.dtype.kind] if self._is_array else _of_series(self.dtype)
         except KeyError:
             raise self._unsupported(self.dtype) from None
+        if declared == CATEGORY and getattr(self._arrow_type(), "ordered", False):
+            declared = ORDERED
         self._by_value = declared is None
         self.holds: str = declared or self._values_hold()
 
     @property
     def is_float32(self) -> bool:
         return bool(self.dtype.char == "f" if self._is_array else str(self.dtype) == "Float32")
+
+    def levels(self) -> list[Label]:
+        """Of a column that holds `ORDERED`, lowest first."""
+        if self._arrow_type() is None:
+            return list(self.dtype.categories)
+        cells = self._column.to_arrow()
+        whole = cells.combine_chunks() if hasattr(cells, "chunks") else cells
+        return list(whole.dictionary.to_pylist())
 
     def error_at_value(self, position: int, advice: str) -> RowError:
         """An error for the first cell with the distinct value at `position`."""
@@ -73,6 +83,13 @@ class ColumnReader:
         if array.dtype.kind == "O" or (widened and (np.abs(array) >= 2**53).any()):
             return self._from_values()
         return self._as_floats(array)
+
+    def _arrow_type(self) -> object:
+        """narwhals does not say whether an Arrow dictionary is ordered."""
+        native = self._column.to_native()
+        if type(native).__name__ == "ChunkedArray":
+            return native.type
+        return getattr(native.dtype, "pyarrow_dtype", None)
 
     def _from_values(self) -> Floats:
         codes, values = self.distinct()

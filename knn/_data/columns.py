@@ -9,13 +9,25 @@ import numpy as np
 
 from knn._data import spelling
 from knn._data.arrays import is_missing
-from knn._data.column_reader import BOOLEAN, EMPTY, NUMBER, ORDERED, QUANTITIES, TEXT, ColumnReader
+from knn._data.column_reader import (
+    BOOLEAN,
+    DATE,
+    DURATION,
+    EMPTY,
+    NUMBER,
+    ORDERED,
+    QUANTITIES,
+    TEXT,
+    ZONED_DATE,
+    ColumnReader,
+)
 from knn._data.spelling import exact_number_in, key_of, number_in, twins_in
 from knn._runtime.records import need
 from knn._runtime.types import Floats, Integers, Label, Record
 
-_DECLARABLE = ("numeric", "ordinal", "nominal", "exact", "ignore")
+_DECLARABLE = ("numeric", "robust", "ordinal", "nominal", "exact", "ignore")
 _UNSEEN = -1.0
+_FLAGS = {"yes", "no", "y", "n", "true", "false", "1", "0"}
 _SHORT_LIST = 10  # So few distinct numbers in a text column are categories, like 2, 4, more.
 
 
@@ -36,7 +48,10 @@ class Column(NamedTuple):
         if self.kind == "ordinal" and _UNSEEN in encoded:
             advice = f"Its levels are: {', '.join(map(repr, self.levels))}."
             raise reader.error_at_value(encoded.index(_UNSEEN), advice)
-        _refuse_markers(reader, ((i, v) for i, v in enumerate(values) if encoded[i] == _UNSEEN))
+        if _UNSEEN in encoded:
+            unseen = [(i, value) for i, value in enumerate(values) if encoded[i] == _UNSEEN]
+            _refuse_markers(reader, unseen)
+            self._refuse_other_type(reader, unseen)
         return np.array(encoded, np.float64)[codes]
 
     def record(self) -> Record:
@@ -58,8 +73,25 @@ class Column(NamedTuple):
         # A reader may have made 02134 a number in one file and left it text in another.
         retyped = not isinstance(value, str) or self.holds in (NUMBER, BOOLEAN)
         if retyped and (number := exact_number_in(key)) is not None:
-            return by_number().get(number, _UNSEEN)
+            found = by_number()
+            return found[number] if number in found else _in_other_precision(_float(key), found)
         return _UNSEEN
+
+    def _refuse_other_type(self, reader: ColumnReader, unseen: list[tuple[int, Label]]) -> None:
+        """True where training had "yes" is no new category: no row of its column would match."""
+        is_flag = len(self.levels) > 1 and self.levels.keys() <= _FLAGS
+        is_time = self.holds in (DATE, ZONED_DATE, DURATION)
+        has_numbers = functools.cache(lambda: any(number_in(k) is not None for k in self.levels))
+        for position, value in unseen if self.levels else ():
+            is_text = isinstance(value, str)
+            if (
+                (is_text and (is_time or self.holds == BOOLEAN))
+                or (not is_text and not has_numbers())
+                or (is_flag and not self.exact and key_of(value) in _FLAGS)
+            ):
+                held = self.holds if is_time else f"values such as {min(self.levels)!r}"
+                advice = f"In training the column held {held}. Convert it to those."
+                raise reader.error_at_value(position, advice)
 
     def _levels_by_number(self) -> dict[Label, float]:
         """A number that two levels spell, like 7 and 007, matches neither."""
@@ -67,6 +99,9 @@ class Column(NamedTuple):
         for key, code in self.levels.items():
             number = exact_number_in(key)
             found[number] = _UNSEEN if number in found else code
+            if number is not None and (single := _single(exact := _float(key))) is not None:
+                rounded = "from float32" if exact == single else "from float64", single
+                found[rounded] = _UNSEEN if rounded in found else code
         return found
 
     def _quantities(self, reader: ColumnReader) -> Floats:
@@ -85,6 +120,21 @@ class Column(NamedTuple):
 IGNORED, NUMERIC = Column("ignore"), Column("numeric")
 
 
+def _float(key: str) -> float:
+    return number_in(key) or 0.0
+
+
+def _single(number: float) -> float | None:
+    """A fraction as float32 holds it. Whole numbers are codes, and must match exactly."""
+    return float(np.float32(number)) if abs(number) < 2**24 and number % 1 else None
+
+
+def _in_other_precision(number: float, by_number: dict[Label, float]) -> float:
+    """The level that is this number in float32, or of which this number is the float32."""
+    single = _single(number)
+    return by_number.get(("from float64" if number == single else "from float32", single), _UNSEEN)
+
+
 def check_declaration(declared: object, label: Label) -> None:
     is_list = isinstance(declared, Iterable) and not isinstance(declared, str | set | Mapping)
     if not is_list and not (isinstance(declared, str) and declared in _DECLARABLE):
@@ -100,7 +150,7 @@ def fit_column(reader: ColumnReader, declared: str | Iterable[Label] | None) -> 
         declared = _inferred(reader)
     if not isinstance(declared, str):
         return _ordinal(reader, list(declared))
-    if declared == "numeric":
+    if declared in ("numeric", "robust"):
         return Column("numeric", reader.holds if reader.holds in QUANTITIES else NUMBER)
     if declared == "ordinal":
         return _ordinal(reader, _own_order(reader))
@@ -152,7 +202,7 @@ def _refuse_unparsed(reader: ColumnReader) -> None:
             int(np.argmax(unparsed if unparsed.any() else known)),
             "The column is text, but mostly numbers or dates. Parse it when reading the file "
             "(missing-value markers, decimal comma, units, date format), or pass "
-            f"columns={{{reader.label!r}: 'nominal'}} if they are codes.",
+            f"columns={{{reader.label!r}: 'nominal'}} if they are codes, or 'ignore'.",
         )
 
 
@@ -165,7 +215,7 @@ def _refuse_markers(reader: ColumnReader, values: Iterable[tuple[int, Label]]) -
 
 def _own_order(reader: ColumnReader) -> list[Label]:
     if reader.holds == ORDERED:
-        return list(reader.dtype.categories)
+        return reader.levels()
     if reader.holds not in (*QUANTITIES, BOOLEAN, EMPTY):
         raise ValueError(
             f"Column {reader.label!r} of {reader.name} holds {reader.holds} with no order. List "

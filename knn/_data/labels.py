@@ -85,7 +85,7 @@ def factorize(column: Array) -> tuple[Array, Integers]:
         classes = np.empty(len(distinct), column.dtype)
         classes[:] = np.fromiter(distinct, object, len(distinct))
         return classes, codes
-    if column.dtype.kind in "biuf":
+    if column.dtype.kind in "biu" or (column.dtype.kind == "f" and _are_whole(column)):
         low, high = int(column.min()), int(column.max())
         if high - low < len(column) + 256 and max(-low, high) < 2**62:
             offsets = column.astype(np.int64) - low
@@ -94,6 +94,10 @@ def factorize(column: Array) -> tuple[Array, Integers]:
             return classes, (np.cumsum(present) - 1)[offsets]
     classes, codes = np.unique(column, return_inverse=True)
     return classes, codes
+
+
+def _are_whole(column: Floats) -> bool:
+    return bool(np.isfinite(column).all() and (column == np.rint(column)).all())
 
 
 def _class_weights(class_weight: ClassWeight, classes: Array, sizes: Integers) -> Floats:

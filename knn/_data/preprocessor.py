@@ -6,15 +6,28 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from knn._data.arrays import as_weights, is_sparse
+from knn._data.column_reader import DATE, ZONED_DATE
+from knn._data.rules import tame_ranges
 from knn._data.scaling import SCALINGS, Moments, Scaling
-from knn._data.schema import Schema
+from knn._data.schema import Ignoring, Schema
 from knn._data.table import Table, has_columns
 from knn._runtime.checks import check_choice, check_count
 from knn._runtime.errors import Renumbered, RowError
-from knn._runtime.records import need, positions
-from knn._runtime.types import Columns, ColumnWeights, Data, DType, Floats, Integers, Record
+from knn._runtime.records import array, need, positions
+from knn._runtime.types import (
+    FLOAT64,
+    Columns,
+    ColumnWeights,
+    Data,
+    DType,
+    Floats,
+    Integers,
+    Label,
+    Record,
+)
 
 _MISSING_RULES = ("auto", "allow", "error")
+_FARTHEST = 1000  # A wild cell is held within so many tame ranges, so that nothing overflows.
 
 
 class Demands(Protocol):
@@ -31,13 +44,14 @@ class Demands(Protocol):
 
 
 class Options(NamedTuple):
-    """The caller's parameters of these names, and whether "auto" scales a frame of numbers."""
+    """The caller's parameters of these names, and what the rows are for."""
 
     scale: str | None
     columns: Columns | None
     missing: str
     n_jobs: int | None
-    scales_frames: bool = False
+    predicts: bool = False  # A plain search keeps its columns, and the distances' unit.
+    by_position: bool = False  # Whether the metric counts on getting every column.
 
 
 class Preprocessor(NamedTuple):
@@ -52,19 +66,24 @@ class Preprocessor(NamedTuple):
     scale: str | None = None
     scaling: Scaling | None = None
     has_missing: bool = False
+    bounds: Floats | None = None  # each column's least and greatest cell, if any has wild ones
 
     @classmethod
     def fit(
         cls, X: Data, metric: Demands, options: Options, owner: str, name: str = "X"
     ) -> tuple[Self, Floats]:
         """The preprocessor for `X`, and its kept rows as that leaves them."""
-        scale, columns, missing, n_jobs, scales_frames = options
+        scale, columns, missing, _, predicts, by_position = options
         check_scale(scale, metric)
         if metric.source == "matrix":
             _refuse_sparse_graph(X, name)
         check_choice(missing, "missing", _MISSING_RULES)
         allowed = _allows_missing(missing, X)
-        schema, rows = Schema.of_table(Table(X, name), columns, owner, metric.tabular, allowed)
+        table = Table(X, name)
+        in_frame = table.names is not None and metric.tabular
+        drops_constants = scale is not None and (in_frame or metric.scaling == "by range")
+        ignoring = Ignoring(predicts and not by_position, predicts and drops_constants)
+        schema, rows = Schema.of_table(table, columns, owner, metric.tabular, allowed, ignoring)
         fitted, kinds = cls(schema, metric, missing, rows.dtype, len(rows)), schema.kinds or ()
         if "nominal" in kinds and not metric.tabular:
             label = schema.label_in_rows(kinds.index("nominal"))
@@ -76,18 +95,23 @@ class Preprocessor(NamedTuple):
             fitted, rows = fitted._without_empty_rows(rows, name)
         elif not allowed and (schema.names is not None or kinds):
             schema.check(rows, name, allow_missing=False)
-        if scale == "auto":
-            mixed = "numeric" in kinds and len(set(kinds)) > 1
-            in_frame = schema.names is not None and (not kinds or "numeric" in kinds)
-            wanted = metric.scaling == "auto" and (mixed or (in_frame and scales_frames))
-            scale = "standard" if wanted else None
-        if scale is None:
-            return fitted, rows
-        scaling = SCALINGS[scale](Moments.measure(rows, n_jobs, name, fitted.has_missing))
-        if kinds:
-            scaling = scaling.only(np.equal(kinds, "numeric"))
-        rows = scaling.apply(rows, rows.dtype, n_jobs, name, fitted.has_missing)
-        return fitted._replace(scale=scale, scaling=scaling), rows
+        return fitted._scaled(rows, options, name)
+
+    @property
+    def robust(self) -> list[int]:
+        """The places, in the rows, of the columns that are scaled without their wild cells."""
+        return [] if self.bounds is None else np.flatnonzero(self.bounds[1] < np.inf).tolist()
+
+    def column_kinds(self) -> dict[Label, str]:
+        """What was decided of each column, in the words that `columns` takes."""
+        schema = self.schema
+        kinds = [schema.column(position).kind for position in range(schema.width)]
+        for place in self.robust:
+            kinds[schema.positions[place]] = "robust"
+        if self.scaling is not None and not self.scaling.unit.all():
+            for position in np.array(schema.positions)[self.scaling.unit == 0]:
+                kinds[position] = "ignore"
+        return dict(zip(schema.names or range(schema.width), kinds, strict=True))
 
     def transform(self, X: Data, n_jobs: int | None, name: str = "X") -> tuple[Floats, bool]:
         """The rows of `X`, encoded and scaled, and whether a cell is missing."""
@@ -96,6 +120,8 @@ class Preprocessor(NamedTuple):
             _refuse_sparse_graph(X, name)
         # Rounded only after scaling, or an offset would take the digits.
         rows = self.schema.read(X, None if self.scaling else self.dtype, name, allowed)
+        if self.bounds is not None:
+            rows = self._bounded(rows)
         has_missing = allowed and not np.isfinite(rows).all()
         if has_missing:
             self._check_missing(rows, name)
@@ -134,6 +160,7 @@ class Preprocessor(NamedTuple):
             "has_gaps": self.has_missing,
             "features": self.schema.record(),
             "scaling": self.scaling and self.scaling.record(),
+            "bounds": self.bounds,
         }
 
     @classmethod
@@ -148,8 +175,58 @@ class Preprocessor(NamedTuple):
         need(n_rows == count if kept is None else (np.diff(kept) > 0).all(), "kept rows")
         scaling = None if (part := record["scaling"]) is None else Scaling.from_record(part, width)
         schema = Schema.from_record(record["features"], width, mixed=True)
-        rest = n_rows, kept, record["scale"], scaling, record["has_gaps"]
+        if (bounds := record.get("bounds")) is not None:  # Format 1 has none.
+            bounds = array(bounds, FLOAT64, (2, width), "the bounds")
+            need((bounds[0] < bounds[1]).all(), "the bounds")
+        rest = n_rows, kept, record["scale"], scaling, record["has_gaps"], bounds
         return cls(schema, metric, record["missing"], dtype, *rest)
+
+    def _scaled(self, rows: Floats, options: Options, name: str) -> tuple[Self, Floats]:
+        schema, scale, n_jobs = self.schema, options.scale, options.n_jobs
+        if is_auto := scale == "auto":
+            scale = "standard" if self._wants_scaling(options.predicts) else None
+        if scale is None and self.metric.scaling != "by range":
+            return self, rows
+        listed = schema.by_position(options.columns, "columns") if options.columns else {}
+        declared = list(map(listed.get, schema.positions))
+        numeric = [kind == "numeric" for kind in schema.kinds or ["numeric"] * len(declared)]
+        tames = is_auto and (scale is not None or options.predicts)
+        places = [
+            place
+            for place, kind in enumerate(declared)
+            if numeric[place] and (kind == "robust" or (kind is None and tames))
+        ]
+        if scale is None and not places:
+            return self, rows
+        fitted, moments = self, Moments.measure(rows, n_jobs, name, self.has_missing)
+        if places and (ranges := tame_ranges(rows, moments.low, moments.high, places)):
+            fitted = self._replace(bounds=_bounds(ranges, rows))
+            moments, rows = moments.within(rows, ranges), fitted._bounded(rows)
+        if scale is None:
+            return fitted, rows
+        scaling = SCALINGS[scale](moments, np.array([kind is not None for kind in declared]))
+        scaling = scaling.only(np.array(numeric))
+        rows = scaling.apply(rows, rows.dtype, n_jobs, name, self.has_missing)
+        return fitted._replace(scale=scale, scaling=scaling), rows
+
+    def _wants_scaling(self, predicts: bool) -> bool:
+        """Whether "auto" standardises: for a prediction from a frame, or if the units differ."""
+        if self.metric.scaling != "auto":
+            return False
+        in_frame = predicts and self.schema.names is not None
+        if self.schema.columns is None:
+            return in_frame
+        columns = list(map(self.schema.column, self.schema.positions))
+        units = {c.holds.replace(ZONED_DATE, DATE) for c in columns if c.kind == "numeric"}
+        mixed = len(units) > 1 or any(column.kind != "numeric" for column in columns)
+        return bool(units) and (in_frame or mixed)
+
+    def _bounded(self, rows: Floats) -> Floats:
+        """Infinity stays, to be refused."""
+        assert self.bounds is not None
+        with np.errstate(over="ignore"):
+            low, high = self.bounds.astype(rows.dtype)
+        return np.where(np.isinf(rows), rows, np.minimum(np.maximum(rows, low), high))
 
     def _without_empty_rows(self, rows: Floats, name: str) -> tuple[Self, Floats]:
         missing = np.isnan(rows)
@@ -171,6 +248,17 @@ def check_scale(scale: str | None, metric: Demands) -> None:
     check_choice(scale, "scale", ("auto", *SCALINGS, None))
     if scale in SCALINGS and metric.scaling == "never":
         raise ValueError(f"scale={scale!r} does not apply to the {metric.name} metric. Pass None.")
+
+
+def _bounds(ranges: dict[int, tuple[float, float]], rows: Floats) -> Floats:
+    bounds, most = (
+        np.full((2, rows.shape[1]), [[-np.inf], [np.inf]]),
+        float(np.finfo(rows.dtype).max),
+    )
+    for place, (low, high) in ranges.items():
+        reach = _FARTHEST * (high - low)
+        bounds[:, place] = np.array([max(low - reach, -most), min(high + reach, most)], rows.dtype)
+    return bounds
 
 
 def _refuse_sparse_graph(X: Data, name: str) -> None:

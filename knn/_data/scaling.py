@@ -6,11 +6,12 @@ part of the standard deviation.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from knn._data import rules
 from knn._runtime.dispatch import build_of
 from knn._runtime.errors import cell_error, check_finite
 from knn._runtime.records import finite, need
@@ -32,12 +33,27 @@ class Moments(NamedTuple):
     """What scaling needs to know of each column. The last three are of the column times `unit`."""
 
     n_rows: int
+    dtype: DType
     low: Floats
     high: Floats
     unit: Floats
     mean: Floats
     residual: Floats  # What rounding left out of `mean`.
     deviation: Floats
+
+    @property
+    def varies(self) -> Array:
+        """Which columns are not constant, even but for rounding."""
+        return rules.varies(self.low, self.high, self.dtype)
+
+    def within(self, rows: Floats, ranges: Mapping[int, tuple[float, float]]) -> Self:
+        """For the columns of `rows` that have a range, the moments of the cells inside it."""
+        fields = np.array(self[2:])
+        for place, (low, high) in ranges.items():
+            cells = rows[:, place]
+            inside = self.measure(cells[(low <= cells) & (cells <= high), None])
+            fields[:, place] = np.ravel(inside[2:])
+        return type(self)(self.n_rows, self.dtype, *fields)
 
     @classmethod
     def measure(
@@ -46,7 +62,7 @@ class Moments(NamedTuple):
         """With `missing`, of each column's known cells."""
         if missing:
             columns = [cls.measure(cells[~np.isnan(cells), None], n_jobs, name) for cells in rows.T]
-            return cls(len(rows), *map(np.hstack, list(zip(*columns, strict=True))[1:]))
+            return cls(len(rows), rows.dtype, *map(np.hstack, list(zip(*columns, strict=True))[2:]))
         if len(rows) > (span := cls.span(rows.shape[1])):
             spans = [rows[start : start + span] for start in range(0, len(rows), span)]
             moments = cls.merge([cls._of_span(part, n_jobs) for part in spans])
@@ -68,7 +84,8 @@ class Moments(NamedTuple):
         blocks = np.empty((-(-n // size), 7, d))
         task = functools.partial(measure, np.ascontiguousarray(rows), size, blocks)
         run(task, len(blocks), min(size, n) * (d + 8) * _CELL_COST, n_jobs)
-        return cls.merge([cls(min(size, n - i * size), *b[:6]) for i, b in enumerate(blocks)])
+        parts = [cls(min(size, n - i * size), rows.dtype, *b[:6]) for i, b in enumerate(blocks)]
+        return cls.merge(parts)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -76,7 +93,7 @@ class Moments(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         fields = map(np.array, zip(*parts, strict=True))
-        counts, lows, highs, units, means, residuals, deviations = fields
+        counts, _, lows, highs, units, means, residuals, deviations = fields
         low, high = lows.min(axis=0), highs.max(axis=0)
         unit = unit_for(np.maximum(-low, high))
         shares = (counts / counts.sum())[:, None]
@@ -87,7 +104,8 @@ class Moments(NamedTuple):
             residual = (shares * offsets).sum(axis=0)
             squares = (deviations * ratios) ** 2 + (offsets - residual) ** 2
             variance = (shares * squares).sum(axis=0)
-        return cls(int(counts.sum()), low, high, unit, mean, residual, np.sqrt(variance))
+        n_rows, dtype = int(counts.sum()), parts[0].dtype
+        return cls(n_rows, dtype, low, high, unit, mean, residual, np.sqrt(variance))
 
 
 class Scaling(NamedTuple):
@@ -100,15 +118,25 @@ class Scaling(NamedTuple):
 
     @classmethod
     def standard(cls, moments: Moments) -> Self:
-        """A constant column is only shifted, to exactly 0, here and in `minmax`."""
+        """A constant column is only shifted, to 0, here and in `minmax`."""
         scaling = cls(moments.unit, moments.mean, moments.residual, moments.deviation)
-        return scaling.only(moments.low < moments.high, moments.low)
+        return scaling.only(moments.varies, moments.low)
 
     @classmethod
     def minmax(cls, moments: Moments) -> Self:
         low, high = moments.low * moments.unit, moments.high * moments.unit
         scaling = cls(moments.unit, low, np.zeros(len(low)), high - low)
-        return scaling.only(moments.low < moments.high, moments.low)
+        return scaling.only(moments.varies, moments.low)
+
+    def without_constants(self, moments: Moments, spared: Array | bool = False) -> Self:
+        """A constant column gets a `unit` of 0, so that whatever a query holds there becomes 0.
+
+        If no column varies, as in a single row, they stay: they are all there is to measure.
+        """
+        if (varies := moments.varies).all() or not varies.any():
+            return self
+        kept = varies | spared
+        return self._replace(unit=self.unit * kept, origin=np.where(kept, self.origin, 0.0))
 
     def only(self, columns: Array, shift: Floats | float = 0.0) -> Self:
         """Where `columns` is false, it only subtracts `shift`."""
@@ -144,8 +172,17 @@ class Scaling(NamedTuple):
     def from_record(cls, record: Record, width: int | None = None) -> Self:
         shape = (width or len(record["unit"]),)
         scaling = cls(*(finite(record[key], FLOAT64, shape, key) for key in _KEYS))
-        need(scaling.unit.min() > 0 and scaling.spread.min() > 0, "a scale")
+        need(scaling.unit.min() >= 0 and scaling.spread.min() > 0, "a scale")
         return scaling
 
 
-SCALINGS = {"standard": Scaling.standard, "minmax": Scaling.minmax}
+def _for_distances(
+    scaling: Callable[[Moments], Scaling], moments: Moments, spared: Array | bool = False
+) -> Scaling:
+    return scaling(moments).without_constants(moments, spared)
+
+
+SCALINGS = {
+    "standard": functools.partial(_for_distances, Scaling.standard),
+    "minmax": functools.partial(_for_distances, Scaling.minmax),
+}

@@ -7,17 +7,44 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from knn._data import rules
 from knn._data.arrays import as_matrix, as_numbers, check_shape
-from knn._data.column_reader import BOOLEAN, EMPTY, NUMBER, ColumnReader
+from knn._data.column_reader import BOOLEAN, CATEGORY, EMPTY, NUMBER, TEXT, ColumnReader
 from knn._data.columns import IGNORED, NUMERIC, Column, check_declaration, fit_column
 from knn._data.spelling import key_of
-from knn._data.table import Table, has_columns, pandas_numbers
+from knn._data.table import Table, column_names, has_columns, pandas_numbers
 from knn._runtime.checks import check_count
 from knn._runtime.errors import FILL_IT_IN, Renumbered, RowError, check_finite
 from knn._runtime.records import need
-from knn._runtime.types import Columns, Data, DType, Floats, Label, Record
+from knn._runtime.types import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    Columns,
+    Data,
+    DType,
+    Floats,
+    Integers,
+    Label,
+    Record,
+)
 
 Value = TypeVar("Value")
+_FEW_ROWS = 100  # With more, converting the ignored columns may cost more than it saves.
+
+
+class NoColumnError(ValueError):
+    """Every column of a table is left out."""
+
+
+class Ignoring(NamedTuple):
+    """Which undeclared columns are left out."""
+
+    identifiers: bool = False
+    constants: bool = False
+
+
+_NOTHING = Ignoring()
 
 
 class Schema(NamedTuple):
@@ -45,22 +72,34 @@ class Schema(NamedTuple):
                     "only numbers. Convert it, or use an estimator such as NearestNeighbors."
                 )
             rows = schema._encode(readers)
+            for position in (i for i, reader in enumerate(readers) if reader.is_float32):
+                rows[:, position] = _levelled(rows[:, position])
         schema.check(rows, name, allow_missing=False)
         return schema, rows
 
     @classmethod
     def of_table(
-        cls, table: Table, declared: Columns | None, owner: str, by_name: bool, allow_missing: bool
+        cls,
+        table: Table,
+        declared: Columns | None,
+        owner: str,
+        by_name: bool,
+        allow_missing: bool,
+        ignoring: Ignoring = _NOTHING,
     ) -> tuple[Self, Floats]:
         """The columns of `table`, of any kind, and its rows, unchecked and with NaN if missing.
 
         With `by_name`, mixed columns are put in the order of their names, so that not even the
         rounding of a sum depends on the order in which they came. With `allow_missing`, a wholly
-        empty column is ignored: it says nothing of any row.
+        empty column is ignored: it says nothing of any row. `ignoring` names what else is.
         """
         schema = cls(table.width, table.names, owner)
         rows = table.floats(schema.positions) if declared is None else None
-        if rows is not None and not (allow_missing and _has_empty_column(rows)):
+        if rows is not None and not (
+            (allow_missing and _has_empty_column(rows))
+            or (ignoring.identifiers and rules.may_name_rows(table.names or ()))
+            or (ignoring.constants and _has_constant_column(rows))
+        ):
             return schema, rows
         declarations = schema.by_position({} if declared is None else declared, "columns")
         for position, declaration in declarations.items():
@@ -69,20 +108,35 @@ class Schema(NamedTuple):
         for position in range(table.width):
             if isinstance(kind := declarations.get(position), str) and kind == "ignore":
                 continue
+            may_identify = ignoring.identifiers and kind is None
+            if may_identify and rules.is_saved_index(schema.label(position)):
+                continue
             reader = table.column(position)
+            if may_identify and rules.is_unique_text(reader):
+                continue
             column = fit_column(reader, kind)
             values = column.encode(reader)
             if not (allow_missing and np.isnan(values).all()):
                 columns[position], encoded[position] = column, values
-                singles |= {reader.is_float32} if column.kind == "numeric" else set()
+                if column.kind == "numeric" and reader.is_float32:
+                    encoded[position] = _levelled(values) if kind is None else values
+                    singles.add(position)
+        undeclared = [position for position in encoded if position not in declarations]
+        for position in schema._accidents(columns, encoded, undeclared, ignoring):
+            columns[position] = IGNORED
+            del encoded[position]
         if not encoded:
-            raise ValueError(f"{table.name} has no column to search by: all are empty or ignored.")
+            raise NoColumnError(
+                f"{table.name} has no column to search by: all are empty, ignored or identifiers. "
+                "To search by an identifier, give it a kind in `columns`."
+            )
         used = list(encoded)
         if by_name and schema.names and any(columns[i].kind != "numeric" for i in used):
             used.sort(key=lambda position: key_of(schema.label(position)))
         if any(column != NUMERIC for column in columns):
             schema = schema._replace(columns=columns, used=used)
-        return schema, _stacked([encoded[i] for i in used], singles == {True})
+        numeric = {i for i in used if columns[i].kind == "numeric"}
+        return schema, _stacked([encoded[i] for i in used], bool(numeric) and numeric <= singles)
 
     @property
     def positions(self) -> list[int]:
@@ -122,14 +176,18 @@ class Schema(NamedTuple):
 
         A plain array is not checked for NaN, which the kernels do as they go. Anything else is.
         """
-        if self.columns is None:
-            if not has_columns(X):
-                return self._fitting(as_numbers(X, name, dtype), name, allow_missing)
-            if self.names and (plain := pandas_numbers(X, self.names)) is not None:
-                return as_numbers(plain, name, dtype)
+        if self.columns is None and not has_columns(X):
+            return self._fitting(as_numbers(X, name, dtype), name, allow_missing)
+        are_numbers = all(column in (NUMERIC, IGNORED) for column in self.columns or ())
+        if self.names and are_numbers:
+            plain = pandas_numbers(X, self.names, None if self.used is None else _FEW_ROWS)
+            if plain is not None:
+                return as_numbers(plain if self.used is None else plain[:, self.used], name, dtype)
         table = Table(X, name, allow_empty=True)
         sources = self._sources(table)
-        if self.columns is not None or (rows := table.floats(sources)) is None:
+        if table.names is None and self.columns is not None:
+            are_numbers &= table.cells.dtype.kind == "f"
+        if not are_numbers or (rows := table.floats(sources)) is None:
             rows = self._encode(list(map(table.column, sources)))
         self.check(rows, name, allow_missing)
         with Renumbered(columns=self.label_in_rows):
@@ -152,6 +210,36 @@ class Schema(NamedTuple):
             label = self.label_in_rows(place)
             raise RowError(name, f"has {what} at", row, label, f". {advice}{FILL_IT_IN}")
 
+    def check_no_label(
+        self,
+        X: Data,
+        rows: Floats,
+        kept: Integers | None,
+        y: Array,
+        given: object,
+        declared: Columns | None,
+    ) -> None:
+        """Refuse a frame that holds `y`, as read from `given`. `rows` are its kept ones."""
+        if self.names is None:
+            return
+        unordered = np.array([kind != "numeric" for kind in self.kinds or ["numeric"]])
+        names = column_names(given)
+        for target in y.reshape(len(y), -1).T:
+            places = rules.moving_with(rows, target, unordered)
+            for place, position in enumerate(self.positions):
+                is_named = isinstance(label := self.names[position], str) and label in names
+                if not (is_named or place in places) or position in self.by_position(
+                    declared or {}, "columns"
+                ):
+                    continue
+                reader = Table(X, "X").column(position)
+                if rules.is_label(reader, slice(None) if kept is None else kept, target, is_named):
+                    raise ValueError(
+                        f"X holds the label column: {label!r} gives y away, so every score would "
+                        "be too good. Drop it from X. If it is known before y is, give it a kind "
+                        "in `columns`, or pass an array."
+                    )
+
     def record(self) -> Record:
         columns = [column.record() for column in self.columns or ()] or None
         record = {"width": self.width, "names": self.names, "owner": self.owner}
@@ -169,6 +257,27 @@ class Schema(NamedTuple):
         need(mixed and len(columns) == width and len(in_use) == encoded_width, "the columns")
         need(all(type(i) is int for i in used) and sorted(used) == in_use, "the columns in use")
         return cls(width, names, record["owner"], columns, used)
+
+    def _accidents(
+        self,
+        columns: list[Column],
+        encoded: dict[int, Floats],
+        among: list[int],
+        ignoring: Ignoring,
+    ) -> list[int]:
+        """The positions of the identifiers, and of the constants unless nothing else is left."""
+        found = []
+        for i in among if ignoring.identifiers else ():
+            others = (cells for position, cells in encoded.items() if position != i)
+            may_be = columns[i].holds in (NUMBER, TEXT, CATEGORY)
+            if may_be and rules.is_identifier(
+                self.label(i), encoded[i], others, len(columns[i].levels)
+            ):
+                found.append(i)
+        constants = [
+            i for i in among if ignoring.constants and rules.is_constant(encoded[i], FLOAT64)
+        ]
+        return found + constants if len(found + constants) < len(encoded) else found
 
     def _fitting(self, rows: Floats, name: str, allow_missing: bool = False) -> Floats:
         if rows.ndim != 2 or rows.shape[1] != self.width:
@@ -218,6 +327,19 @@ def _find(labels: list[Label], names: list[Label]) -> list[int | None]:
 
 def _has_empty_column(rows: Floats) -> bool:
     return bool(np.isnan(rows[:, np.isnan(rows[0])]).all(axis=0).any())
+
+
+def _has_constant_column(rows: Floats) -> bool:
+    if not rules.may_be_constant(rows, rows.dtype):
+        return False
+    return any(rules.is_constant(cells, rows.dtype) for cells in rows.T)
+
+
+def _levelled(cells: Floats) -> Floats:
+    """Cells that came as float32. Once widened, their rounding would pass for a difference."""
+    if not rules.is_constant(cells, FLOAT32):
+        return cells
+    return np.where(np.isnan(cells), cells, np.fmin.reduce(cells))
 
 
 def _stacked(columns: list[Floats], single: bool) -> Floats:

@@ -1,20 +1,17 @@
 """What a caller passed as rows, a data frame or an array, opened for reading by column."""
 
+import itertools
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from knn._data.arrays import as_array, as_numbers, check_shape
+from knn._data.arrays import as_array, as_numbers, check_shape, has_columns as has_columns
 from knn._data.column_reader import ColumnReader
 from knn._runtime.types import Array, Data, Floats, Label
 
 if TYPE_CHECKING:
     from narwhals import DataFrame
-
-
-def has_columns(X: object) -> bool:
-    """Whether `X` may be a data frame, judged without importing narwhals."""
-    return hasattr(type(X), "columns")
 
 
 class Table:
@@ -35,11 +32,16 @@ class Table:
         return ColumnReader(self.cells.get_column(label), label, self.name)
 
     def floats(self, positions: list[int]) -> Floats | None:
-        """These columns all at once, if they are plain floats, or an array's numbers."""
+        """These columns all at once, if they are floats of one type, or an array's numbers."""
         cells = self.cells if positions == list(range(self.width)) else self.cells[:, positions]
         if self.names is None:
             return as_numbers(cells, self.name)
-        if not all(dtype.is_float() for dtype in cells.schema.values()):
+        # narwhals takes long to translate each of pandas' types, so they are compared as they are.
+        is_pandas = cells.implementation.is_pandas()
+        first, *others = cells.to_native().dtypes.tolist() if is_pandas else cells.schema.values()
+        if any(dtype != first for dtype in others):
+            return None
+        if not (first.kind == "f" if is_pandas else first.is_float()):
             return None
         rows = cells.to_numpy()
         return as_numbers(rows, self.name) if rows.dtype.kind == "f" else None
@@ -51,7 +53,29 @@ def row_labels(X: object) -> list[Label] | None:
     return None if index is None else list(index)
 
 
-def pandas_numbers(X: Data, names: list[Label]) -> Array | None:
+def column_names(y: Any) -> list[Label]:
+    """The names of a frame's columns, or the name of a series."""
+    if has_columns(y):
+        return list(y.column_names if hasattr(type(y), "column_names") else y.columns)
+    return [getattr(y, "name", None)]
+
+
+def check_aligned(**arguments: object) -> None:
+    """Refuse pandas objects with the same row labels in different orders. Rows pair by position."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    kinds = pandas.DataFrame, pandas.Series
+    indexes = {name: v.index for name, v in arguments.items() if isinstance(v, kinds)}
+    for (first, a), (second, b) in itertools.combinations(indexes.items(), 2):
+        if len(a) == len(b) and not a.equals(b) and set(a) == set(b) and list(a) != list(b):
+            raise ValueError(
+                f"{first} and {second} have the same index labels in different orders. Pass "
+                f"{second}.reindex({first}.index) to pair the rows by label, or "
+                f"{second}.to_numpy() to pair them by position."
+            )
+
+
+def pandas_numbers(X: Data, names: list[Label], most_rows: int | None) -> Array | None:
     """The rows of a pandas frame of ordinary numbers under these names, or None.
 
     For one row, asking pandas for each column's type takes many times longer than the search.
@@ -59,6 +83,8 @@ def pandas_numbers(X: Data, names: list[Label]) -> Array | None:
     from narwhals.dependencies import is_pandas_dataframe
 
     if not is_pandas_dataframe(X) or X.columns.tolist() != names:
+        return None
+    if most_rows is not None and len(X) > most_rows:
         return None
     rows = X.to_numpy()
     # Beyond this, an integer may have been rounded. NaN fails the test too.
@@ -69,6 +95,8 @@ def pandas_numbers(X: Data, names: list[Label]) -> Array | None:
 def _as_frame(X: Data, name: str) -> "DataFrame[Any] | None":
     import narwhals
 
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
     frame: object = narwhals.from_native(X, pass_through=True)
     if isinstance(frame, narwhals.LazyFrame):
         raise TypeError(f"{name} is a lazy frame. Collect or compute it first.")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from knn._data.preprocessor import Options, Preprocessor
-from knn._data.table import row_labels
+from knn._data.table import check_aligned, row_labels
 from knn._estimators.fitted import Fitted, Outcome, from_record
 from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, state_of, unfitted, with_parameters
@@ -55,9 +55,8 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
 
     @property
     def columns_(self) -> dict[Any, str]:
-        """Each training column's kind: "numeric", "ordinal", "nominal" or "ignore"."""
-        schema = self._state.schema
-        return {schema.label(i): schema.column(i).kind for i in range(schema.width)}
+        """Each training column's kind: "numeric", "robust", "ordinal", "nominal" or "ignore"."""
+        return self._state.preprocessor.column_kinds()
 
     @property
     def scale_(self) -> str | None:
@@ -183,7 +182,8 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         distances, indices = searcher.nearest(queries, k, self.n_jobs, "X")
         labels, weights, predictions, tied = self._explain_votes(X, distances, indices)
         shares = fitted.shares(searcher, queries, indices) if isinstance(searcher, Scan) else None
-        rows, columns = fitted.preprocessor.original(indices), list(self.columns_)
+        rows = fitted.preprocessor.original(indices)
+        columns = list(fitted.schema.names or range(fitted.schema.width))
         more = predictions, tied, row_labels(X)
         return Explanation(rows, distances, labels, weights, columns, shares, *more)
 
@@ -209,9 +209,21 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         return given(self.metric) or named(self.metric)
 
     def _preprocess(self, X: Data) -> tuple[Preprocessor, Floats]:
-        predicts = self._outcome_type is not None  # A plain search keeps the distances' unit.
-        options = Options(self.scale, self.columns, self.missing, self.n_jobs, predicts)
-        return Preprocessor.fit(X, self._checked_metric(), options, type(self).__name__)
+        metric, predicts = self._checked_metric(), self._outcome_type is not None
+        has_VI = isinstance(self.metric_params, Mapping) and "VI" in self.metric_params
+        by_position = has_VI or metric.source in ("function", "matrix")
+        options = Options(
+            self.scale, self.columns, self.missing, self.n_jobs, predicts, by_position
+        )
+        return Preprocessor.fit(X, metric, options, type(self).__name__)
+
+    def _check_pair(
+        self, X: Data, y: Data | None, preprocessor: Preprocessor, rows: Floats, read: Array
+    ) -> None:
+        """Refuse a `y` that is out of step with `X`, or among its columns. `read` is its values."""
+        if preprocessor.schema.names is not None:
+            check_aligned(X=X, y=y)
+            preprocessor.schema.check_no_label(X, rows, preprocessor.kept, read, y, self.columns)
 
     def _index(
         self, preprocessor: Preprocessor, rows: Floats, y: Target, outcome: Outcome

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from knn._data import rules
 from knn._data.labels import Labels
 from knn._data.scaling import Moments, Scaling
 from knn._data.schema import Schema
+from knn._data.table import check_aligned
 from knn._data.targets import as_labels
 from knn._estimators.protocol import Transformer
 from knn._learning.optimization import Loss, learn
@@ -57,14 +59,26 @@ class MetricLearner(Transformer[FittedMap]):
         labels = as_labels(y, len(rows))
         if labels.size != len(rows):
             raise ValueError(f"y must have one class a row, but has shape {labels.shape}.")
+        check_aligned(X=X, y=y)
+        schema.check_no_label(X, rows, None, labels, y, None)
         width = self._width(schema.width)
         moments = Moments.measure(rows, self.n_jobs)
-        scaling = Scaling.standard(moments)
+        if ranges := rules.tame_ranges(rows, moments.low, moments.high, range(schema.width)):
+            moments = moments.within(rows, ranges)
+            rows = np.clip(rows, moments.low, moments.high).astype(rows.dtype)
+        used, scaling = moments.varies, Scaling.standard(moments)
+        for place, label in enumerate(schema.names or ()):
+            others = (cells for other, cells in enumerate(rows.T) if other != place)
+            if rules.is_saved_index(label) or rules.is_identifier(label, rows[:, place], others):
+                used[place] = False
         standard = scaling.apply(rows, FLOAT32, self.n_jobs)
+        standard[:, ~used] = 0
         classes = Labels.encode(labels.ravel()).codes
-        matrix = learn(standard, classes, loss, width, seed, self.n_jobs)
+        # Rows are held out by their places, so they are put in an order of their own.
+        order = np.lexsort((classes, standard.sum(axis=1, dtype=FLOAT64)))
+        matrix = learn(standard[order], classes[order], loss, width, seed, self.n_jobs)
         with np.errstate(all="ignore"):
-            components = matrix * ((moments.low < moments.high) * scaling.unit / scaling.spread)
+            components = matrix * np.where(used, scaling.unit / scaling.spread, 0)
         check_divided(components, "X")
         self._fitted = FittedMap(schema, Projection.of(scaling.origin / scaling.unit, components.T))
         return self
@@ -117,7 +131,7 @@ class MetricLearner(Transformer[FittedMap]):
 
     @property
     def mean_(self) -> Floats:
-        """The training rows' mean."""
+        """The training rows' mean, without any wild cells."""
         return self._state.projection.origin.copy()
 
     @property

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from knn._data.rules import rounding_of, tame_ranges
 from knn._data.scaling import Moments, Scaling
 from knn._metrics.whitening import whitening
 from knn._runtime.dispatch import build_of
@@ -30,6 +31,7 @@ class Training:
     name: str = "X"
     kinds: list[str] | None = None  # of the columns, if any is not numeric
     has_missing: bool = False
+    robust: Sequence[int] = ()  # the columns that have wild cells
 
     @functools.cached_property
     def moments(self) -> Moments:
@@ -169,21 +171,35 @@ class Ranges(NamedTuple):
 
     scaling: Scaling
     passes_missing: bool
+    rounding: Floats | None = None  # In a constant column, a mapped cell this near 0 is 0.
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        scaling = Scaling.minmax(training.moments).only(training.are("numeric"))
-        return cls(scaling, training.has_missing)
+        rows, moments = training.rows, training.moments
+        if training.robust:
+            ranges = tame_ranges(rows, moments.low, moments.high, training.robust)
+            moments = moments.within(rows, ranges)
+        scaling = Scaling.minmax(moments).only(numeric := training.are("numeric"))
+        if not (constant := numeric & ~moments.varies).any():
+            return cls(scaling, training.has_missing)
+        return cls(scaling, training.has_missing, rounding_of(moments.low, rows.dtype) * constant)
 
     def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
-        return self.scaling.apply(rows, rows.dtype, n_jobs, name, self.passes_missing)
+        mapped = self.scaling.apply(rows, rows.dtype, n_jobs, name, self.passes_missing)
+        if self.rounding is not None:
+            mapped[np.abs(mapped) <= self.rounding] = 0
+        return mapped
 
     def record(self) -> Record:
-        return {"type": "ranges", "scaling": self.scaling.record(), "gaps": self.passes_missing}
+        record = {"type": "ranges", "scaling": self.scaling.record(), "gaps": self.passes_missing}
+        return record | {"rounding": self.rounding}
 
     @classmethod
     def from_record(cls, record: Record, width: int) -> tuple[Self, int]:
-        return cls(Scaling.from_record(record["scaling"], width), record["gaps"] is True), width
+        if (rounding := record.get("rounding")) is not None:  # Format 1 has none.
+            rounding = finite(rounding, FLOAT64, (width,), "a column's rounding")
+        scaling = Scaling.from_record(record["scaling"], width)
+        return cls(scaling, record["gaps"] is True, rounding), width
 
 
 def sample_of(rows: Floats) -> Floats:

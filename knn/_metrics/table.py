@@ -28,7 +28,7 @@ class Metric(NamedTuple):
     column_flags: Callable[[Training], Array | None] | None = None
     # The training rows that the map or the flags are fitted on. Dask cannot supply "all".
     fitted_on: Literal["none", "sample", "all"] = "all"
-    scaling: Literal["auto", "on request", "never"] = "on request"
+    scaling: Literal["auto", "by range", "on request", "never"] = "on request"
     tree: bool = True  # Whether a box bounds the distance to its rows.
     # For `explain`: each column's term, from rows not yet mapped, if the map mixes the columns.
     unmapped_terms: Callable[..., Array] | None = None
@@ -56,7 +56,7 @@ def _all_nominal(training: Training) -> Array:
 
 def _gower_flags(training: Training) -> Array:
     # With no range to divide by, any other value is wholly unlike.
-    constant = training.are("numeric") & (training.moments.low == training.moments.high)
+    constant = training.are("numeric") & ~training.moments.varies
     return np.where(training.are("nominal") | constant, _NOMINAL, _CAPPED)
 
 
@@ -73,7 +73,7 @@ _TABLE = (
     _minkowski("chebyshev", ("infinity",), p=math.inf),
     _minkowski("minkowski", ("p",), parameters=("p", "w")),
     _mean("hamming", column_flags=_all_nominal, fitted_on="none"),
-    _mean("gower", column_flags=_gower_flags, row_map=Ranges, farthest=1),
+    _mean("gower", column_flags=_gower_flags, row_map=Ranges, scaling="by range", farthest=1),
     MAHALANOBIS := _projected("mahalanobis", parameters=("VI",)),
     Metric("cosine", root="cosine", row_map=Directions, fitted_on="sample", bounded=True),
     Metric(

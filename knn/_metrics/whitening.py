@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from knn._data.arrays import as_numbers
-from knn._data.scaling import Moments, Scaling
+from knn._data.scaling import SCALINGS, Moments, Scaling
 from knn._runtime.errors import check_finite
 from knn._runtime.threads import Result, interruptibly
 from knn._runtime.types import FLOAT64, Data, Floats
@@ -62,23 +62,23 @@ def _inverse_root_covariance(
     if n < 2:
         raise ValueError("mahalanobis needs VI, or at least two rows to take a covariance from.")
     # The rank is judged on correlations, so that a column's unit cannot make it vanish.
-    scaling = Scaling.standard(moments)
+    scaling, muted = Scaling.standard(moments), SCALINGS["standard"](moments)
     if n < d:
-        values, vectors = principal_axes(scaling.apply(rows, FLOAT64, n_jobs) / math.sqrt(n - 1))
+        values, vectors = principal_axes(muted.apply(rows, FLOAT64, n_jobs) / math.sqrt(n - 1))
     else:
         correlations = np.zeros((d, d))
         for start in range(0, n, step := max(2**21 // d, d)):
-            block = scaling.apply(rows[start : start + step], FLOAT64, n_jobs)
+            block = muted.apply(rows[start : start + step], FLOAT64, n_jobs)
             correlations += block.T @ block
         values, vectors = decomposed(np.linalg.eigh, correlations / (n - 1))
     noise = max(8 * _EPSILON, (8 * float(np.finfo(rows.dtype).eps)) ** 2)
     kept = values > d * noise * values[-1]
     deviations = (scaling.spread / scaling.unit)[:, None]
-    vectors = vectors[:, kept] * (moments.low < moments.high)[:, None]
+    vectors = vectors[:, kept] * moments.varies[:, None]
     with np.errstate(all="ignore"):
         root = vectors / np.sqrt(values[kept]) / deviations
     check_divided(root, name)
-    if kept.sum() == (moments.low < moments.high).sum():
+    if kept.sum() == moments.varies.sum():
         return root
     # The pseudo-inverse ignores the part of a difference that is orthogonal to the data's span.
     span = decomposed(np.linalg.qr, deviations * vectors)[0]

@@ -69,9 +69,11 @@ r : float or array-like of shape (n_queries,)
 columns : dict or None, default=None
     The kinds of some columns, by name or position. A kind is "numeric", "ordinal" (numbers
     or dates, compared by rank), a list of ordinal levels in order, "nominal" (equal or not),
-    "exact" (nominal, with every spelling kept apart) or "ignore". Of the columns that are
-    not listed, numbers, dates and durations are numeric, ordered categoricals are ordinal,
-    and text, a frame's booleans and other categoricals are nominal.
+    "exact" (nominal, with every spelling kept apart), "robust" (numeric, and scaled without
+    its wild cells) or "ignore". Of the columns that are not listed, numbers, dates and
+    durations are numeric, ordered categoricals are ordinal, and text, a frame's booleans and
+    other categoricals are nominal. A classifier, a regressor and `mutual_info` ignore a saved
+    index, an identifier and text that differs in nearly every row, unless they are listed.
 
 {missing}
 missing : {"auto", "allow", "error"}, default="auto"
@@ -85,11 +87,13 @@ scale : {"auto", "standard", "minmax"} or None, default="auto"
     How numeric columns are scaled. "standard" gives them mean 0 and standard deviation 1,
     "minmax" makes them run from 0 to 1, and None leaves them as they are. Distances are
     in the scaled units. "haversine" and precomputed distances cannot be scaled.
+    A scaled column that was constant has no effect, unless `columns` lists it. Where "auto"
+    standardises, a few wild cells, such as −9999 or a totals row, do not set the scale.
 
 {search_scale}
 {scalings}
     "auto" standardises only under the Minkowski family, and only if there are ordinal or
-    nominal columns beside the numeric ones.
+    nominal columns beside the numeric ones, or numbers beside dates or durations.
 
 {predictor_scale}
 {scalings}
@@ -226,7 +230,8 @@ feature_names_in_ : ndarray of shape (n_features,)
 n_samples_fit_ : int
     The number of training rows.
 columns_ : dict
-    Each column's kind, by name or position: "numeric", "ordinal", "nominal" or "ignore".
+    Each column's kind, by name or position: "numeric", "robust" (scaled without its wild
+    cells), "ordinal", "nominal" or "ignore".
 scale_ : {"standard", "minmax"} or None
     The scaling in use.
 metric_ : str, callable, NCA or LMNN
@@ -334,7 +339,7 @@ random_state : int, numpy.random.Generator, numpy.random.RandomState or None, de
 components_ : ndarray of shape (n_components, n_features)
     The learned map. ``transform(X)`` is ``(X - mean_) @ components_.T``.
 mean_ : ndarray of shape (n_features,)
-    The mean of the training rows.
+    The mean of the training rows, without any wild cells.
 mahalanobis_matrix_ : ndarray of shape (n_features, n_features)
     ``components_.T @ components_``, which the "mahalanobis" metric takes as `VI`.
 {fitted_columns}
@@ -344,6 +349,7 @@ The fit works in rounds. Each lists the rows' neighbours under the current map, 
 improves the map on those pairs. A fifth of the rows is held out to pick the best round. If
 the gain on them is within two standard errors, the map only standardises the columns.
 Beyond 20,000 rows, or 50 for each class if that is more, a random sample is used.
+Constant columns and identifiers get no weight, and wild cells do not set a column's scale.
 
 {self}
 self : object

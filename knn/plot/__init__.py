@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from knn._data.arrays import as_matrix, as_numbers
+from knn._data.arrays import as_array, as_matrix, as_numbers
 from knn._data.labels import factorize
 from knn._data.schema import Schema
+from knn._data.table import check_aligned
 from knn._data.targets import as_labels, as_targets, of_kept_rows
 from knn._metrics.table import named
 from knn._runtime.checks import check_count
@@ -72,6 +73,7 @@ def voronoi(
     >>> ax = knn.plot.voronoi([[0, 0], [2, 1], [1, 3]], ["a", "b", "a"], metric="manhattan")
     >>> plt.close(ax.figure)
     """
+    check_aligned(X=X, y=y)
     schema, rows = Schema.of_numbers(X, "voronoi")
     across, up = _scales(schema, rows, "X")
     index = build_index(rows, metric, **params)
@@ -133,6 +135,7 @@ def decision_boundary(
     >>> ax = knn.plot.decision_boundary(knn.KNeighborsClassifier(1).fit(X, y), X, y)
     >>> plt.close(ax.figure)
     """
+    check_aligned(X=X, y=y)
     grid = FeatureGrid(X, features, getattr(model, "columns", None))
     across, up = grid.across, grid.up
     shown = np.flatnonzero(~np.isnan(across.places + up.places))
@@ -288,7 +291,7 @@ def distance_matrix(
                 f"labels must name each row of a square D, but there are {len(labels)} labels "
                 f"and D has shape {matrix.shape}."
             )
-        names, codes = factorize(np.asarray(labels))
+        names, codes = factorize(as_array(labels, "labels"))
         first = np.unique(codes, return_index=True)[1]
         order = np.argsort(first[codes], kind="stable")
         matrix = matrix[np.ix_(order, order)]

@@ -39,7 +39,8 @@ def test_the_direction_that_matters_is_found_in_raw_columns(learner, n_component
     raw = X * 10.0 ** np.arange(-3, 5) + 1e6
     data = {"X_train": raw[:900], "y_train": Y[:900], "X_test": raw[900:], "y_test": Y[900:]}
     assert accuracy(data, scale="standard") < 75
-    assert accuracy(data, metric=learner(n_components=n_components)) > 94
+    learners = [learner(n_components=n_components, random_state=seed) for seed in range(5)]
+    assert np.median([accuracy(data, metric=metric) for metric in learners]) > 94
 
 
 @each_learner

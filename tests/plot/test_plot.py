@@ -120,6 +120,12 @@ def test_distance_matrix_groups_equal_labels(ax, condensed):
     ]
 
 
+@pytest.mark.parametrize("labels", [[0.25, 0.5, 0.25], [2**60 + 1, 0.5, 2**60 + 2]])
+def test_distance_matrix_keeps_different_numbers_apart(ax, labels):
+    knn.plot.distance_matrix(knn.pairwise_distances(X[:3]), labels, ax=ax)
+    assert [t.get_text() for t in ax.get_xticklabels()] == list(map(str, dict.fromkeys(labels)))
+
+
 def test_measured_edges_follow_the_formula(ax):
     for line in knn.plot.dimension_curse(ax=ax).lines:
         d, edge = np.array(line.get_data())
