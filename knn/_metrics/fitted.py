@@ -100,7 +100,9 @@ def fit_to_table(
     if params.get("w") is not None:
         params = params | {"w": preprocessor.weights(params["w"], "w")[schema.positions]}
     with Renumbered(preprocessor.kept):
-        training = Training(rows, params, n_jobs, name, schema.kinds, has_missing)
+        training = Training(
+            rows, params, n_jobs, name, schema.kinds, has_missing, preprocessor.robust
+        )
         fitted = FittedMetric.fit(named(preprocessor.metric.name), training)
         mapped = fitted.mapped(rows, name, n_jobs)
     return fitted.with_missing(mapped) if has_missing else (fitted, mapped)
