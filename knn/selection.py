@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from knn._data.table import check_aligned
 from knn._estimators.predictor import NeighborPredictor, leave_out_scores
 from knn._runtime.docstrings import fill_docstrings
 from knn._runtime.types import Data, Floats, Integers
@@ -82,6 +83,7 @@ def select_k(
             "estimator must be knn's KNeighborsClassifier or KNeighborsRegressor, "
             f"not {type(estimator).__name__}."
         )
+    check_aligned(X=X, y=y, groups=groups)
     tried, scores = leave_out_scores(estimator, X, y, ks, groups)
     return KChoice(best_of(tried, scores), tried, scores)
 
