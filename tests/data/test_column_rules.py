@@ -155,10 +155,12 @@ def test_wild_cells_leave_the_score_as_it_was(penguins, metric, cell, count):
 
 def test_a_totals_row_leaves_the_score_as_it_was(penguins):
     X, y, Q, truth = penguins
+    X, y, Q, truth = X.dropna(), y[X.dropna().index], Q.dropna(), truth[Q.dropna().index]
     totals = X.sum(numeric_only=True).to_frame().T
     model = KNeighborsClassifier()
-    clean = model.fit(X, y).score(Q, truth)
-    assert model.fit(pd.concat([X, totals]), [*y, "Total"]).score(Q, truth) >= clean - 0.01
+    clean, distances = model.fit(X, y).score(Q, truth), model.kneighbors(Q)[0]
+    assert model.fit(pd.concat([X, totals]), [*y, "Total"]).score(Q, truth) == clean
+    assert_allclose(model.kneighbors(Q)[0], distances)
 
 
 @each_precision
