@@ -225,6 +225,11 @@ cdef class NativeIndex:
         memcpy(address(box[1]), self.handle.index.highs, box[1].nbytes)
         return box
 
+    def set_box(self, box):
+        """Make a new index choose its formulas as a larger one does, of which it is a part."""
+        memcpy(self.handle.index.lows, address(box[0]), box[0].nbytes)
+        memcpy(self.handle.index.highs, address(box[1]), box[1].nbytes)
+
     def rows(self, arrangement=None):
         """A copy. With the arrays of an `Arrangement` to fill, in the tree's order."""
         cdef Arrangement wanted = as_arrangement(arrangement)
@@ -266,6 +271,14 @@ cdef class NativeIndex:
         search.own_rows, search.groups = integers(own_rows), integers(groups)
         search.effort, search.paths = integers(effort), integers(paths)
         self.share_search(&search, queries, first, len(indices), n_jobs, name, box)
+
+    def list_counted(self, queries, radii, offsets, n_jobs, str name, keys, distances, indices):
+        """Fill flat arrays with the rows that `count_within` found, each query's at its offset."""
+        cdef Search search = search_of(queries, radii)
+        search.k, search.offsets = numpy.diff(offsets).max(), integers(offsets)
+        search.keys, search.distances = address(keys), address(distances)
+        search.indices = integers(indices)
+        self.share_search(&search, queries, 0, len(queries), n_jobs, name)
 
     def count_within(self, queries, radii, n_jobs, str name):
         """How many rows lie within each query's radius."""
