@@ -2,7 +2,7 @@
 
 Build. Each node is split across its widest column at the median, rounded to a whole leaf, so all
 leaves but the last are full and duplicates cannot unbalance the tree. Partitions are stable: a
-node's rows stay in their first order.
+node's rows stay in their first order. A missing cell sorts last.
 
 Walk. A query scans its own leaf, and then climbs to the root. On the way it opens each box that
 could hold a row better than the worst that it has. Boxes are measured 16 at a time.
@@ -18,19 +18,21 @@ from libc.string cimport memcpy
 from knn._kernels.collector cimport Best, improving, offer
 from knn._kernels.formulas cimport (Absolutes, ByColumn, Maxima, Rescaled, Squares, formula_t,
                                     measure)
+from knn._kernels.missing_cells cimport bound_known_cells, with_missing_last
 from knn._kernels.select cimport append, select
 from knn._kernels.simd cimport (ALL_LANES, EPSILON, INFINITE, LANES, SMALLEST, Vector, absolute,
-                                at_most, bits, both, choose, compress, count_bits, equal,
+                                add_where, at_most, bits, both, choose, compress, count_bits, equal,
                                 greatest_lane, lane, lane_sum, least_lane, less, load, load_nth,
                                 load_some, lowest_bit, maximum, minimum, popcount, real, splat,
                                 store_some, unrolled, vectors_in)
-from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, MAXIMA, NOMINAL, NOT_FINITE, OK, SQUARES,
-                                   Formula, Index, Kernels, Metric, Search, Stage, Status)
+from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, HAS_MISSING, MAXIMA, NOMINAL, NOT_FINITE,
+                                   NO_MISSING, OK, SQUARES, Formula, Index, Kernels, Metric, Search,
+                                   Stage, Status)
 from knn._kernels.tile cimport FARTHEST_IN_BOXES, NEAREST_IN_BOXES, POINTS, Tile
 from knn._kernels.tree_batch cimport search_cost, search_tree
 from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, LOAD_ROWS, SCRATCH_PADDING, STRIP, Split,
                                        Tree, box_of, boxes_in, copy_row, copy_rows, lay_out,
-                                       load_rows, slot_start)
+                                       load_rows, scratch_reals, slot_start)
 
 
 cdef enum:
@@ -87,9 +89,11 @@ cdef inline void build_subtree(Index* index, int level, Py_ssize_t number,
         build_subtree(index, level + 1, 2 * number, scratch)
         build_subtree(index, level + 1, 2 * number + 1, scratch)
         return
-    start = slot_start(index, number)
-    set_box(index, box_of(index, 0, number), tree.columns + start, tree.stride, 0,
-            slot_start(index, number + 1) - start)
+    start, box = slot_start(index, number), box_of(index, 0, number)
+    count = slot_start(index, number + 1) - start
+    set_box(index, box, tree.columns + start, tree.stride, 0, count)
+    if index.metric.missing != NO_MISSING:
+        bound_known_cells(&index.metric, box, 2 * FAN, tree.columns + start, tree.stride, count)
 
 
 cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch) noexcept nogil:
@@ -110,6 +114,8 @@ cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch
     chosen.column = <int32_t>widest_column(index, start, count)
     cdef const real* values = tree.columns + chosen.column * tree.stride + start
     cdef uint16_t* sides = <uint16_t*>(scratch + count - left + LANES)
+    if index.metric.missing != NO_MISSING and index.metric.kinds[chosen.column] & HAS_MISSING:
+        values = with_missing_last(values, count, scratch + scratch_reals(index, tree))
     chosen.value = select(values, count, left - 1, scratch)
     choose_sides(values, count, left, chosen.value, sides)
     for column in range(index.d + 1):
@@ -123,7 +129,7 @@ cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
     cdef Py_ssize_t widest = 0, runs = RUNS if count > 4 * RUNS * RUN_ROWS else 1
     cdef Py_ssize_t step = count // (2 * RUNS), half = count // 2
     cdef real low, high, least, greatest, width, most = 0
-    for column in range(index.d):
+    for column in range(index.metric.n_terms):
         least, greatest, width = INFINITE, -INFINITE, 0
         for run in range(runs):
             values = tree.columns + column * tree.stride + start
@@ -143,7 +149,7 @@ cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
 
 cdef inline real spread(const real* values, Py_ssize_t offset, Py_ssize_t count,
                         bint nominal) noexcept nogil:
-    """The summed differences between rows `offset` apart.
+    """The summed differences between rows `offset` apart, where both are known.
 
     The range would be fooled by a column that is mostly one value: split at its median, it stays
     as wide as it was.
@@ -151,7 +157,8 @@ cdef inline real spread(const real* values, Py_ssize_t offset, Py_ssize_t count,
     cdef Vector total = splat(0)
     for v in range(vectors_in(count)):
         size = absolute(load_nth(values, v, count, 0) - load_nth(values + offset, v, count, 0))
-        total = total + minimum(size, splat(1 if nominal else INFINITE))
+        total = add_where(equal(size, size), total,
+                          minimum(size, splat(1 if nominal else INFINITE)))
     return lane_sum(total)
 
 
@@ -208,6 +215,9 @@ cdef inline void join_boxes(Index* index) noexcept nogil:
     for column in range(index.d):
         lows = tree.groups[top] + column * 2 * FAN
         find_range(lows, lows + FAN, FAN, <real*>index.lows + column, <real*>index.highs + column)
+    for column in range(index.metric.n_terms, index.d):  # The boxes' highs are only marks here.
+        costs = tree.columns + column * tree.stride
+        find_range(costs, costs, index.n, <real*>index.lows + column, <real*>index.highs + column)
 
 
 cdef inline unrolled find_range(const real* lows, const real* highs, Py_ssize_t count, real* low,
@@ -278,7 +288,7 @@ cdef inline void open_boxes(formula_t* formula, const Index* index, int tier, Py
     """Descend into the pending boxes, nearest first, and drop the others as `best` improves."""
     cdef const real* lowest_rows = box_of(index, tier, first_box) + 2 * FAN * index.d
     cdef real worst, worst_row
-    if best.counting:
+    if best.counting and index.metric.missing == NO_MISSING:
         pending &= ~count_enclosed(formula, index, tier, first_box, pending, query, best)
     if best.worst_row < INFINITE:
         pending &= promising(best, bounds, lowest_rows)

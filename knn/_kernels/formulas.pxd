@@ -5,7 +5,7 @@ the vector's width. Every step is monotone in |difference|: the same code, given
 a box, yields a bound that no row in the box can beat.
 """
 
-from .missing_cells cimport add_known_weight, missing_cost
+from .missing_cells cimport add_known_weight, least_in_boxes, missing_cost
 from .power cimport power, power_of_two_below
 from .root cimport take_root
 from .simd cimport (LANES, LARGEST, SMALLEST, Vector, absolute, add_where, choose, equal,
@@ -13,8 +13,8 @@ from .simd cimport (LANES, LARGEST, SMALLEST, Vector, absolute, add_where, choos
 from .structs cimport (ANY_CELL, CAPPED, CAPPED_ABSOLUTE, MAXIMUM, MEAN, MISMATCH, NOMINAL, NOTHING,
                        NO_MISSING, RESCALED, SKIP_MISSING, SQUARE, SQUARES, WEIGHTED_ABSOLUTE,
                        WEIGHTED_CUBE, WEIGHTED_SQUARE, Formula, Index, Metric, Term)
-from .tile cimport (MOST_KEYS, PAIRS, POINTS, Target, Tile, clear_keys, copy_keys, difference,
-                    query_cell, row_cell)
+from .tile cimport (MOST_KEYS, NEAREST_IN_BOXES, PAIRS, POINTS, Target, Tile, clear_keys,
+                    copy_keys, difference, query_cell, row_cell)
 
 
 # Tags that pick the formula at compile time. Only their types matter.
@@ -47,6 +47,8 @@ cdef inline Vector dissimilarity(const Metric* metric, Tile tile, int q, int v,
         size = minimum(size, splat(1))
     if metric.missing == NO_MISSING:
         return size
+    if tile.target == NEAREST_IN_BOXES:
+        return least_in_boxes(metric, tile, q, v, column, size)
     return choose(equal(diff, diff), size, missing_cost(metric, tile, q, v, column))
 
 

@@ -15,8 +15,8 @@ from .pack cimport pack_vector
 from .packet cimport assign_lane, begin_packet, packet_limit
 from .packet_walk cimport MOST_PACKET_COLUMNS, PacketWalk, walk_packet
 from .simd cimport BITS, DOUBLING, LANES, lanes_in, load, prefetch, real, round_up, unrolled
-from .structs cimport (BY_WALK, NO_MEMORY, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW, Formula, Index,
-                       Search, Status)
+from .structs cimport (BY_WALK, NO_MEMORY, NO_MISSING, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW,
+                       Formula, Index, Search, Status)
 from .tree_layout cimport FAN, STRIP, Tree, box_of, copy_row, group_size, slot_of, slot_start
 
 
@@ -128,7 +128,8 @@ cdef inline real limit_for(const Index* index, const Search* search, bint plain)
     """The largest key that a packet may keep, or -1 if packets do not suit."""
     # For k = 1, a query by itself selects quickly too, and only the widest packets gain.
     cdef bint suits = (plain and index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_PACKED_K
-                       and (search.k > 1 or LANES == 16) and index.leaf_size <= 4 * STRIP)
+                       and (search.k > 1 or LANES == 16) and index.leaf_size <= 4 * STRIP
+                       and index.metric.missing == NO_MISSING)
     return packet_limit(index, search) if suits else -1
 
 

@@ -12,7 +12,7 @@ from .neighbor_ties cimport row_of, tag_of, tags_from
 from .pack cimport pack
 from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, less, load, real, round_up, splat,
                     store, vectors_in)
-from .structs cimport Arrangement, Index
+from .structs cimport NO_MISSING, Arrangement, Index
 
 
 cdef enum:
@@ -81,6 +81,11 @@ cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noex
         (<real*>wanted.split_values)[node] = tree.splits[node].value
 
 
+cdef inline Py_ssize_t scratch_reals(const Index* index, const Tree* tree) noexcept nogil:
+    """What the splits need. With missing cells, as much again follows, for copies of columns."""
+    return index.n + (<Py_ssize_t>SCRATCH_PADDING << tree.shared_levels)
+
+
 cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:
     cdef Tree tree
     if index.leaf_size == 0:
@@ -104,15 +109,15 @@ cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:
     for tier in range(tree.tiers):
         tree.groups[tier] = <real*>carve(
             arena, max(boxes_in(&tree, tier) // FAN, 1) * group_size(index) * sizeof(real))
-    index.scratch_size = (index.n
-                          + (<Py_ssize_t>SCRATCH_PADDING << tree.shared_levels)) * sizeof(real)
+    index.scratch_size = (scratch_reals(index, &tree) * sizeof(real)
+                          * (1 if index.metric.missing == NO_MISSING else 2))
     if index.store:
         (<Tree*>index.store)[0] = tree
 
 
 cdef inline bint load_rows(Index* index, const real* X, Py_ssize_t first,
                            Py_ssize_t count) noexcept nogil:
-    """Copy rows into the columns, and tell whether the copies are finite."""
+    """Copy rows into the columns, and tell whether the copies are acceptable."""
     cdef const Tree* tree = <Tree*>index.store
     cdef real* columns = tree.columns + first
     cdef Py_ssize_t width = count + STRIP * (first + count == index.n)
@@ -126,4 +131,4 @@ cdef inline bint load_rows(Index* index, const real* X, Py_ssize_t first,
         store(columns + index.d * tree.stride + v * LANES, tags_from(first + v * LANES))
     for i in range(count if index.given.order else 0):
         columns[index.d * tree.stride + i] = tag_of(index.given.order[first + i])
-    return finite == ALL_LANES
+    return finite == ALL_LANES or index.metric.missing != NO_MISSING
