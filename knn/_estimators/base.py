@@ -20,8 +20,7 @@ from knn._runtime.checks import check_choice, check_count
 from knn._runtime.limits import check_memory
 from knn._runtime.threads import thread_count
 from knn._runtime.types import Array, Columns, ColumnWeights, Data, Floats, Integers, Record, Tags
-from knn._search.choice import ALGORITHMS, build_searcher
-from knn._search.compiled import Scan
+from knn._search.choice import ALGORITHMS, build_searcher, build_with_missing
 from knn._search.function import ByFunction
 from knn._search.precomputed import Precomputed
 from knn._search.searcher import Searcher, check_k
@@ -182,7 +181,7 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         check_memory(32 * len(queries) * k * fitted.schema.width, "The explanation")
         distances, indices = searcher.nearest(queries, k, self.n_jobs, "X")
         labels, weights, predictions, tied = self._explain_votes(X, distances, indices)
-        shares = fitted.shares(searcher, queries, indices) if isinstance(searcher, Scan) else None
+        shares = fitted.shares(searcher, queries, indices)
         rows, columns = fitted.preprocessor.original(indices), list(self.columns_)
         more = predictions, tied, row_labels(X)
         return Explanation(rows, distances, labels, weights, columns, shares, *more)
@@ -235,7 +234,8 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
                 mapped = fitted.mapped(rows, "X", n_jobs)
             else:
                 fitted, mapped = fit_to_table(preprocessor, rows, params, n_jobs, "X")
-            searcher = build_searcher(self.algorithm, fitted, mapped, self.leaf_size, n_jobs)
+            build = build_with_missing if preprocessor.has_missing else build_searcher
+            searcher = build(self.algorithm, fitted, mapped, self.leaf_size, n_jobs)
         unmapped = rows.copy() if metric.unmapped_terms else None
         return Fitted(preprocessor, searcher, choice, weights, unmapped, outcome)
 

@@ -9,7 +9,7 @@ from knn._data.labels import Labels
 from knn._runtime.checks import check_choice
 from knn._runtime.records import array, finite, need
 from knn._runtime.types import FLOAT64, Array, Floats, Integers, Record
-from knn._search.compiled import Scan
+from knn._search.split import Compiled
 from knn._voting.copies import Copies, find_copies
 from knn._voting.scores import Variance
 from knn._voting.votes import Ballots, TieBreak, average, vote
@@ -28,7 +28,7 @@ class Classes(NamedTuple):
         """With the lots of these training rows, which a metric's map would change."""
         return self._replace(ties=self.ties._replace(own_draws=self.ties.draw(rows)))
 
-    def copies_in(self, searcher: Scan) -> Copies | None:
+    def copies_in(self, searcher: Compiled) -> Copies | None:
         return find_copies(searcher, self.as_columns(), None)
 
     def as_columns(self) -> list[Array]:
@@ -93,7 +93,7 @@ class Values(NamedTuple):
     def columns(self) -> Floats:
         return self.targets[:, None] if self.targets.ndim == 1 else self.targets
 
-    def copies_in(self, searcher: Scan) -> Copies | None:
+    def copies_in(self, searcher: Compiled) -> Copies | None:
         return find_copies(searcher, [], self.columns)
 
     def as_columns(self) -> list[Array]:
