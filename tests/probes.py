@@ -8,6 +8,7 @@ import knn
 from knn._data import scaling
 from knn._learning import optimization
 from knn._runtime import dispatch, native_index, progress, records, threads
+from knn._search import choice, compiled, missing, split
 from knn._voting import poll
 from knn.indexes import parts_of
 from knn.storage import container, json_values
@@ -92,3 +93,32 @@ def saved_content(path):
 def searches_copies(model):
     """Whether the model searches its equal training rows as one."""
     return model._state.copies is not None
+
+
+def searchers_of(model):
+    """The kinds of searcher that hold the model's rows: one, or two if the incomplete are apart."""
+    searcher = model._state.searcher
+    is_split = isinstance(searcher, split.Split)
+    held = [part.searcher for part in searcher._rows.parts] if is_split else [searcher]
+    return ["tree" if isinstance(one, compiled.Tree) else "scan" for one in held]
+
+
+def set_missing_limits(monkeypatch, incomplete=None, block_cells=None):
+    """Set the share of incomplete rows up to which they are apart, or the size of a block."""
+    if incomplete is not None:
+        monkeypatch.setattr(choice, "_MOST_INCOMPLETE", incomplete)
+    if block_cells is not None:
+        monkeypatch.setattr(missing, "BLOCK_CELLS", block_cells)
+
+
+def sizes_indexed(function, *arguments):
+    """The number of rows in each index that a call builds."""
+    with _spy(compiled.Scan, "__init__") as scans, _spy(compiled.Tree, "__init__") as trees:
+        function(*arguments)
+    return [len(call.args[2]) for call in scans.call_args_list + trees.call_args_list]
+
+
+def model_effort(model, Q, k):
+    """`effort` for a model with one searcher."""
+    searcher = model._state.searcher
+    return searcher.effort(searcher.mapped(Q, "Q", 1), k)
