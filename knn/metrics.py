@@ -231,10 +231,12 @@ def _prepare(
     fitted, rows = fit_to_table(preprocessor, rows, params, n_jobs, name)
     if Y is None:
         preprocessor.check_no_empty_rows()
+        if preprocessor.has_missing:
+            fitted, rows = fitted.with_missing(rows, rows)
         return preprocessor, fitted, rows, None
     queries, has_missing = preprocessor.transform(X, n_jobs)
-    if has_missing and not preprocessor.has_missing:
-        fitted, rows = fitted.with_missing(rows)
+    if has_missing or preprocessor.has_missing:
+        fitted, rows = fitted.with_missing(rows, queries)
     return preprocessor, fitted, rows, fitted.mapped(queries, "X", n_jobs)
 
 

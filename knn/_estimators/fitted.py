@@ -13,12 +13,11 @@ from knn._metrics.table import FUNCTION, LEARNED, MATRIX
 from knn._runtime.checks import check_count
 from knn._runtime.records import array, finite, need
 from knn._runtime.types import Data, Floats, Integers, Record
-from knn._search import compiled
-from knn._search.compiled import Scan
+from knn._search import split
 from knn._search.function import ByFunction
-from knn._search.missing import ForMissing
 from knn._search.precomputed import Precomputed
 from knn._search.searcher import Groups, Queries, Searcher
+from knn._search.split import Compiled, Split, for_call
 from knn._voting.copies import Copies
 from knn._voting.outcomes import Classes, Values
 from knn._voting.poll import Poll
@@ -44,34 +43,42 @@ class Fitted(NamedTuple, Generic[Outcome]):
         """The searcher that can answer `X`, and the queries to ask it."""
         if X is None:
             self.preprocessor.check_no_empty_rows()
-            return self.searcher, None
+            return self._for_call(None), None
         queries, has_missing = self.preprocessor.transform(X, n_jobs)
-        if has_missing and isinstance(self.searcher, Scan) and not self.searcher.fitted.missing:
-            return ForMissing(self.searcher), queries
-        return self.searcher, queries
+        return self._for_call(queries) if has_missing else self.searcher, queries
 
     def with_copies(self) -> Self:
-        outcome = self.outcome
-        if outcome is None or not outcome.ties.shares_places or not isinstance(self.searcher, Scan):
+        outcome, searcher = self.outcome, self.searcher
+        if outcome is None or not outcome.ties.shares_places or not isinstance(searcher, Compiled):
             return self
-        return self._replace(copies=outcome.copies_in(self.searcher))
+        return self._replace(copies=outcome.copies_in(searcher))
 
     def poll(self, X: Data | None, n_jobs: int | None) -> tuple[Poll, Queries]:
         """The means to ask the neighbours of `X` for their votes, and its queries."""
-        assert self.outcome is not None
         searcher, queries = self.read(X, n_jobs)
-        copies = self.copies if searcher is self.searcher else None
-        return Poll(searcher, copies, queries, n_jobs, self.outcome.ties.shares_places), queries
+        return self._poll(searcher, queries, n_jobs, None), queries
 
     def own_poll(self, n_jobs: int | None, groups: Groups) -> Poll:
         """The same for the kept training rows."""
-        assert self.outcome is not None
-        return Poll(
-            self.searcher, self.copies, None, n_jobs, self.outcome.ties.shares_places, groups
-        )
+        return self._poll(self._for_call(None), None, n_jobs, groups)
 
-    def shares(self, searcher: Scan, queries: Floats, indices: Integers) -> Floats:
+    def _for_call(self, queries: Queries) -> Searcher:
+        searcher = self.searcher
+        return for_call(searcher, queries) if isinstance(searcher, Compiled) else searcher
+
+    def _poll(
+        self, searcher: Searcher, queries: Queries, n_jobs: int | None, groups: Groups
+    ) -> Poll:
+        assert self.outcome is not None
+        copies = self.copies
+        if copies is not None and searcher is not self.searcher and isinstance(searcher, Split):
+            copies = copies._replace(searcher=searcher.lend_to(copies.searcher))
+        return Poll(searcher, copies, queries, n_jobs, self.outcome.ties.shares_places, groups)
+
+    def shares(self, searcher: Searcher, queries: Floats, indices: Integers) -> Floats | None:
         """Each input column's share of the distance from each query to each of its neighbours."""
+        if not isinstance(searcher, Compiled):
+            return None
         if self.unmapped_rows is None:
             rows = searcher.rows_at(indices.ravel())
             queries = searcher.fitted.mapped(queries, "X", 1)
@@ -107,7 +114,7 @@ def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> 
         metric, width, dtype = FUNCTION, rows.shape[1], rows.dtype
         has_missing = bool(np.isnan(rows).any())
     else:
-        searcher, width = compiled.from_record(index)
+        searcher, width = split.from_record(index)
         metric = LEARNED if isinstance(given, MetricLearner) else searcher.fitted.metric
         dtype, has_missing = searcher.dtype, searcher.fitted.missing is not None
         need(metric.unmapped_terms is searcher.fitted.metric.unmapped_terms, "the metric")

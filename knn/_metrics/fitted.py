@@ -2,13 +2,14 @@
 
 import math
 import numbers
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from knn._data.arrays import as_weights
 from knn._data.preprocessor import Preprocessor
-from knn._metrics.missing_cost import MissingCosts, flag_missing
+from knn._metrics.missing_cost import Distribution, MissingCosts, find_missing, flag_missing
 from knn._metrics.row_maps import Ranges, RowMap, Training
 from knn._metrics.table import PLAIN, Metric, named
 from knn._runtime.checks import suggestion
@@ -49,16 +50,42 @@ class FittedMetric(NamedTuple):
     def mapped(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
         return rows if self.row_map is None else self.row_map.apply(rows, name, n_jobs)
 
-    def with_missing(self, mapped: Floats) -> tuple[Self, Floats]:
-        """The form that takes missing cells, and the mapped training rows in that form."""
-        flags = flag_missing(self.flags, mapped)
+    def with_missing(self, mapped: Floats, queries: Floats | None = None) -> tuple[Self, Floats]:
+        """The form that takes missing cells, and the mapped training rows in that form.
+
+        It is for these `queries`, which may be cheaper, or without them for any.
+        """
+        lacking = find_missing(mapped)[1]
+        asked = np.ones_like(lacking) if queries is None else find_missing(queries)[1]
+        columns = {column: mapped[:, column] for column in np.flatnonzero(lacking | asked).tolist()}
+        form = self.taking_missing(lacking, columns)
+        return form, form.widened(mapped, np.flatnonzero(asked).tolist())
+
+    def taking_missing(self, lacking: Array, columns: Mapping[int, Floats]) -> Self:
+        """The form that takes missing cells in these training `columns`, and wherever it did.
+
+        `lacking` marks the columns in which training rows have such cells.
+        """
+        flags = flag_missing(self.flags, lacking)
         if isinstance(self.row_map, Ranges):
             ranges = self.row_map._replace(passes_missing=True)
-            return self._replace(flags=flags, missing="skip", row_map=ranges), mapped
-        nominal = (flags & KINDS["nominal"]).astype(bool)
-        costs = MissingCosts.of(mapped, nominal, 1.0 if self.p == math.inf else self.p)
-        filling = self._replace(flags=flags, missing="fill", row_map=costs)
-        return filling, filling.mapped(mapped, "X", None)
+            return self._replace(flags=flags, missing="skip", row_map=ranges)
+        p, nominal = 1.0 if self.p == math.inf else self.p, flags & KINDS["nominal"]
+        more = {i: Distribution.of(cells, bool(nominal[i]), p) for i, cells in columns.items()}
+        costs = MissingCosts(self.distributions | more)
+        return self._replace(flags=flags, missing="fill", row_map=costs)
+
+    @property
+    def distributions(self) -> dict[int, Distribution]:
+        return self.row_map.distributions if isinstance(self.row_map, MissingCosts) else {}
+
+    def widened(self, mapped: Floats, asked: Iterable[int]) -> Floats:
+        """Training rows in this form, for queries that lack cells only in the `asked` columns.
+
+        From any other query, their distances may come out too short, but never too long.
+        """
+        costs = self.row_map
+        return costs.widen(mapped, asked) if isinstance(costs, MissingCosts) else mapped
 
     def record(self) -> Record:
         formula = {"name": self.metric.name, "p": self.p, "ending": self.root}
@@ -85,7 +112,8 @@ class FittedMetric(NamedTuple):
             need(metric.tabular and flags.max() < 8, "the kinds")
         if missing:
             need(not np.isinf(rows).any() and np.isfinite(rows[:, terms:]).all(), "a cell")
-            need((flag_missing(flags, rows[:, :terms]) == flags).all(), "the kinds")
+            lacking = find_missing(rows[:, :terms])[1]
+            need((flag_missing(flags, lacking) == flags).all(), "the kinds")
         return cls(metric, p, metric.root, weights, flags, row_map, missing), width
 
 
@@ -95,15 +123,17 @@ PLAIN_FITS = {word: FittedMetric(metric, metric.p, metric.root) for word, metric
 def fit_to_table(
     preprocessor: Preprocessor, rows: Floats, params: Parameters, n_jobs: int | None, name: str
 ) -> tuple[FittedMetric, Floats]:
-    """The metric for the rows that `preprocessor` was fitted on, and those rows, mapped."""
+    """The metric for the rows that `preprocessor` was fitted on, and those rows, mapped.
+
+    It does not yet take missing cells.
+    """
     schema, has_missing = preprocessor.schema, preprocessor.has_missing
     if params.get("w") is not None:
         params = params | {"w": preprocessor.weights(params["w"], "w")[schema.positions]}
     with Renumbered(preprocessor.kept):
         training = Training(rows, params, n_jobs, name, schema.kinds, has_missing)
         fitted = FittedMetric.fit(named(preprocessor.metric.name), training)
-        mapped = fitted.mapped(rows, name, n_jobs)
-    return fitted.with_missing(mapped) if has_missing else (fitted, mapped)
+        return fitted, fitted.mapped(rows, name, n_jobs)
 
 
 def _checked_power(p: object) -> float:

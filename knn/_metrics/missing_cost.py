@@ -5,6 +5,8 @@ average term between the other row's value and the column. Skipping it would mak
 row everyone's neighbour.
 """
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,29 +17,34 @@ from knn._runtime.records import finite, need
 from knn._runtime.types import FLOAT64, Array, Floats, Record
 
 _MOST_VALUES = 1024  # For a p other than 1, 2 and infinity, more are grouped into this many.
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 16
 _KEYS = ("values", "shares", "nominal", "p", "typical")
 
 
-class Distribution(NamedTuple):
-    """The known training values of one column, in order, with each one's share of the rows."""
+class Distribution:
+    """The known training values of one column, in order, with each one's share of the rows.
 
-    values: Floats
-    shares: Floats
-    nominal: bool
-    p: float
-    typical: float = 0.0  # the root of the average term between two of them
+    `typical` is the root of the average term between two of them.
+    """
+
+    def __init__(
+        self, values: Floats, shares: Floats, nominal: bool, p: float, typical: float | None = None
+    ) -> None:
+        self.values, self.shares, self.nominal, self.p = values, shares, nominal, p
+        self._middle = values[len(values) // 2]
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            self._sum_up()
+            if typical is None:
+                typical = float(self._power_mean(self.from_all(values)))
+        self.typical = typical
 
     @classmethod
     def of(cls, column: Floats, nominal: bool, p: float) -> Self:
-        known = np.sort(column[~np.isnan(column)]).astype(FLOAT64)
-        values, counts = np.unique(known, return_counts=True)
-        if not nominal and p not in (1, 2) and len(values) > _MOST_VALUES:
-            starts = np.arange(_MOST_VALUES) * len(known) // _MOST_VALUES
-            counts = np.diff(starts, append=len(known))
-            values = np.add.reduceat(known / np.repeat(counts, counts), starts)
-        made = cls(values, counts / len(known), nominal, p)
-        return made._replace(typical=float(made._power_mean(made.from_all(values))))
+        return cls(*_histogram(column, grouped=not nominal and p not in (1, 2)), nominal, p)
+
+    def record(self) -> Record:
+        parts = self.values, self.shares, self.nominal, self.p, self.typical
+        return dict(zip(_KEYS, parts, strict=True))
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
@@ -51,57 +58,105 @@ class Distribution(NamedTuple):
         if self.nominal:
             places = np.minimum(np.searchsorted(self.values, cells), len(self.values) - 1)
             return (1 - self.shares[places] * (self.values[places] == cells)) ** (1 / self.p)
-        middle = self.values[len(self.values) // 2]
-        values, cells = self.values - middle, cells - middle
-        mean = (self.shares * values).sum()
+        cells = cells - self._middle
         if self.p == 2:
-            return np.hypot(cells - mean, self._power_mean(np.abs(values - mean)))
+            cells -= self._mean
+            return np.hypot(cells, self._deviation, out=cells)
         if self.p == 1:
-            places = np.searchsorted(values, cells)
-            share_below = np.append(0, np.cumsum(self.shares))[places]
-            sum_below = np.append(0, np.cumsum(self.shares * values))[places]
-            return np.abs(cells * (2 * share_below - 1) + (mean - 2 * sum_below))
+            places = np.searchsorted(self._centred, cells)
+            share_below, sum_below = self._share_below[places], self._sum_below[places]
+            return np.abs(cells * (2 * share_below - 1) + (self._mean - 2 * sum_below))
         distinct, places = np.unique(cells, return_inverse=True)
-        blocks = np.array_split(distinct, len(distinct) * len(values) // _BLOCK_CELLS + 1)
-        return np.hstack([self._power_mean(np.abs(b[:, None] - values)) for b in blocks])[places]
+        blocks = np.array_split(distinct, len(distinct) * len(self.values) // _BLOCK_CELLS + 1)
+        means = [self._power_mean(np.abs(block[:, None] - self._centred)) for block in blocks]
+        return np.hstack(means)[places]
+
+    def _sum_up(self) -> None:
+        """Do once what `from_all` needs of the whole column."""
+        if self.nominal:
+            return
+        centred = self.values - self._middle
+        self._mean = (self.shares * centred).sum()
+        if self.p == 2:
+            centred -= self._mean
+            self._deviation = self._power_mean(np.abs(centred, out=centred))
+            return
+        self._centred = centred
+        if self.p == 1:
+            self._share_below = np.append(0, np.cumsum(self.shares))
+            self._sum_below = np.append(0, np.cumsum(self.shares * centred))
 
     def _power_mean(self, sizes: Floats) -> Floats:
+        """This overwrites `sizes`."""
         largest = np.maximum(sizes.max(axis=-1, keepdims=True), np.finfo(FLOAT64).tiny)
         unit = 1 / largest if self.p > 8 else unit_for(largest)
-        total = (self.shares * (sizes * unit) ** self.p).sum(axis=-1)
-        return total ** (1 / self.p) / unit[..., 0]
+        sizes *= unit
+        sizes **= self.p
+        sizes *= self.shares
+        return sizes.sum(axis=-1) ** (1 / self.p) / unit[..., 0]
+
+
+def _histogram(column: Floats, grouped: bool) -> tuple[Floats, Floats]:
+    known = np.sort(column).astype(FLOAT64, copy=False)
+    known = known[: np.searchsorted(known, math.nan)]
+    is_first = np.append(True, known[1:] != known[:-1])
+    if grouped and is_first.sum() > _MOST_VALUES:
+        starts = np.arange(_MOST_VALUES) * len(known) // _MOST_VALUES
+        counts = np.diff(starts, append=len(known))
+        return np.add.reduceat(known / np.repeat(counts, counts), starts), counts / len(known)
+    if is_first.all():
+        return known, np.full(len(known), 1 / len(known))
+    return known[is_first], np.diff(np.flatnonzero(is_first), append=len(known)) / len(known)
 
 
 class MissingCosts(NamedTuple):
-    """Appends to a row what each of its cells counts as against a missing one."""
+    """Appends to a row what each of its cells counts as against a missing one.
 
-    distributions: list[Distribution]
+    Only the columns in which some row or query lacks a cell need a distribution.
+    """
 
-    @classmethod
-    def of(cls, rows: Floats, nominal: Array, p: float) -> Self:
-        columns = zip(rows.T, nominal.tolist(), strict=True)
-        return cls([Distribution.of(cells, is_nominal, p) for cells, is_nominal in columns])
+    distributions: dict[int, Distribution]
 
     def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
-        wide = np.empty((len(rows), 2 * rows.shape[1]), rows.dtype)
-        wide[:, : rows.shape[1]] = rows
+        return self.widen(rows, self.distributions)
+
+    def widen(self, rows: Floats, exact: Iterable[int]) -> Floats:
+        """Outside the `exact` columns, every cell gets the least cost: that of a missing one."""
+        width = rows.shape[1]
+        wide = np.zeros((len(rows), 2 * width), rows.dtype)
+        wide[:, :width] = rows
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            for column, known in enumerate(self.distributions):
-                cells = rows[:, column].astype(FLOAT64)
+            for column, known in self.distributions.items():
+                wide[:, width + column] = known.typical
+            for column in exact:
+                known, cells = self.distributions[column], rows[:, column].astype(FLOAT64)
                 costs = np.fmax(known.from_all(cells), known.typical)
-                wide[:, rows.shape[1] + column] = np.where(np.isnan(cells), known.typical, costs)
+                wide[:, width + column] = np.where(np.isnan(cells), known.typical, costs)
         return wide
 
     def record(self) -> Record:
-        spreads = [dict(zip(_KEYS, known, strict=True)) for known in self.distributions]
+        """For one that has every column."""
+        spreads = [self.distributions[column].record() for column in range(len(self.distributions))]
         return {"type": "fillers", "spreads": spreads}
 
     @classmethod
     def from_record(cls, record: Record, width: int) -> tuple[Self, int]:
         need(2 * len(record["spreads"]) == width, "the map's width")
-        return cls(list(map(Distribution.from_record, record["spreads"]))), width // 2
+        return cls(dict(enumerate(map(Distribution.from_record, record["spreads"])))), width // 2
 
 
-def flag_missing(flags: Array | None, rows: Floats) -> Array:
-    missing = np.isnan(rows).any(axis=0) * np.uint8(KINDS["has_missing"])
+def find_missing(rows: Floats) -> tuple[Array, Array]:
+    """Whether each row, and each column, lacks a cell."""
+    if 16 * np.count_nonzero(missing := np.isnan(rows)) > rows.size:
+        return np.asarray(missing.any(axis=1)), np.asarray(missing.any(axis=0))
+    # NumPy is slow to reduce along short rows.
+    in_row, in_column = np.zeros(len(rows), bool), np.zeros(rows.shape[1], bool)
+    row, column = np.divmod(np.flatnonzero(missing), rows.shape[1])
+    in_row[row] = in_column[column] = True
+    return in_row, in_column
+
+
+def flag_missing(flags: Array | None, lacking: Array) -> Array:
+    """`lacking` says of each column whether a training row lacks its cell."""
+    missing = lacking * np.uint8(KINDS["has_missing"])
     return np.asarray(missing if flags is None else flags | missing)

@@ -10,9 +10,11 @@ import math
 import numpy as np
 
 from knn._metrics.fitted import FittedMetric
+from knn._metrics.missing_cost import find_missing
 from knn._runtime.errors import RowError
 from knn._runtime.types import Floats
 from knn._search.compiled import FEW_ROWS, Scan, Tree
+from knn._search.split import Split
 
 ALGORITHMS = ("auto", "kd_tree", "brute", "ball_tree")
 _K = 5
@@ -21,19 +23,34 @@ _LEAST_STEP = 8
 _SAMPLE_CELLS = 1 << 16
 _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the cost of building.
 _CACHE_BYTES = 1 << 24
+_MOST_INCOMPLETE = 0.25  # of the rows; see `python -m benchmarks.missing_cells`
 
 
 def build_searcher(
     algorithm: str, fitted: FittedMetric, mapped: Floats, leaf_size: int | None, n_jobs: int | None
 ) -> Scan:
-    """By "kd_tree", "brute" or the faster. A missing cell has no place in a tree."""
+    """By "kd_tree", "brute" or the faster."""
     if algorithm == "kd_tree":
         fitted.metric.check_tree()
-    if algorithm == "brute" or fitted.missing or not fitted.metric.tree:
+    if algorithm == "brute" or not fitted.metric.tree:
         return Scan(fitted, mapped, n_jobs)
-    if (is_tree := algorithm == "kd_tree" or _suits_a_tree(*mapped.shape)) is None:
+    width = mapped.shape[1] // (2 if fitted.missing else 1)  # The rest are costs.
+    if (is_tree := algorithm == "kd_tree" or _suits_a_tree(len(mapped), width)) is None:
         return _build_faster(fitted, mapped, leaf_size, n_jobs)
     return Tree(fitted, mapped, n_jobs, leaf_size) if is_tree else Scan(fitted, mapped, n_jobs)
+
+
+def build_with_missing(
+    algorithm: str, fitted: FittedMetric, mapped: Floats, leaf_size: int | None, n_jobs: int | None
+) -> Scan | Split:
+    """The same for rows of which some lack a cell. If those are few, they are kept apart."""
+    is_incomplete = find_missing(mapped)[0]
+    numbers, n = np.flatnonzero(is_incomplete), len(mapped)
+    if not fitted.metric.tree or n <= FEW_ROWS or len(numbers) > n * _MOST_INCOMPLETE:
+        return build_searcher(algorithm, *fitted.with_missing(mapped), leaf_size, n_jobs)
+    complete = np.compress(~is_incomplete, mapped, axis=0)
+    searcher = build_searcher(algorithm, fitted, complete, leaf_size, n_jobs)
+    return Split.of(searcher, complete, mapped[numbers], numbers, n_jobs)
 
 
 def _suits_a_tree(n: int, d: int) -> bool | None:

@@ -42,9 +42,12 @@ class Scan:
 
     def only(self, rows: Integers) -> "Scan":
         """A searcher of these own rows, in this order, that measures every query as this does."""
-        mapped = self.rows_at(rows)
-        is_tree = isinstance(self, Tree) and len(rows) > FEW_ROWS
-        return Tree(self.fitted, mapped, None, None) if is_tree else Scan(self.fitted, mapped, None)
+        return self.alike(self.fitted, self.rows_at(rows), None)
+
+    def alike(self, fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> "Scan":
+        """A searcher of other rows, by the algorithm that was chosen for these."""
+        is_tree = isinstance(self, Tree) and len(mapped) > FEW_ROWS
+        return Tree(fitted, mapped, n_jobs, None) if is_tree else Scan(fitted, mapped, n_jobs)
 
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
         return self.native.list_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)
@@ -71,6 +74,14 @@ class Scan:
     def rows_at(self, rows: Integers) -> Floats:
         """`rows()[rows]`, without copying the rest."""
         return self.native.rows_at(rows)
+
+    def stored_at(self, positions: Integers) -> Floats:
+        """The rows at these positions of the order in which they are stored."""
+        return self.native.rows_at(positions)
+
+    def order(self) -> Array:
+        """The number of the row at each such position."""
+        return np.arange(len(self), dtype=np.int32)
 
     def record(self) -> Record:
         return {"type": "BruteForce", "measure": self.fitted.record(), "rows": self.rows()}
@@ -103,6 +114,9 @@ class Tree(Scan):
 
     def rows_at(self, rows: Integers) -> Floats:
         return self.native.rows_at(self._positions[rows].astype(np.int64))
+
+    def order(self) -> Array:
+        return self.native.order()
 
     def record(self) -> Record:
         layout = zip(("rows", "order", "cut_columns", "cut_values"), self.layout(), strict=True)

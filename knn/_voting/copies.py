@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knn._runtime.types import Array, Floats, Integers
-from knn._search.compiled import Scan
+from knn._search.split import Compiled
 from knn._voting.row_hashes import hash_rows, number_rows
 
 _LEAST_ROWS = 256
@@ -25,18 +25,18 @@ class Sets(NamedTuple):
 class Copies(NamedTuple):
     """The sets of rows that are equal, and in a classifier have the same labels."""
 
-    searcher: Scan  # of one row from each set
+    searcher: Compiled  # of one row from each set
     firsts: Integers  # that row's number
     set_of: Integers  # by training row
     sets: Sets
     targets: Floats | None  # by training row
 
 
-def find_copies(searcher: Scan, codes: list[Integers], targets: Floats | None) -> Copies | None:
+def find_copies(searcher: Compiled, codes: list[Integers], targets: Floats | None) -> Copies | None:
     """None if a sample shows too few. That changes the speed, and the answers only by rounding."""
     if len(searcher) < _LEAST_ROWS:
         return None
-    sample = searcher.native.rows_at(_sample(len(searcher)))
+    sample = searcher.stored_at(_sample(len(searcher)))
     if len(sample) - len(number_rows(sample)[1]) < min(_REPEATS, len(sample) // 3):
         return None
     set_of, firsts = number_rows(searcher.rows())
