@@ -8,7 +8,7 @@ import knn
 from knn._data import scaling
 from knn._learning import optimization
 from knn._runtime import dispatch, native_index, progress, records, threads
-from knn._search import choice, compiled, missing, split
+from knn._search import choice, compiled, rows as held_rows, split
 from knn._voting import poll
 from knn.indexes import parts_of
 from knn.storage import container, json_values
@@ -108,7 +108,7 @@ def set_missing_limits(monkeypatch, incomplete=None, block_cells=None):
     if incomplete is not None:
         monkeypatch.setattr(choice, "_MOST_INCOMPLETE", incomplete)
     if block_cells is not None:
-        monkeypatch.setattr(missing, "BLOCK_CELLS", block_cells)
+        monkeypatch.setattr(held_rows, "BLOCK_CELLS", block_cells)
 
 
 def sizes_indexed(function, *arguments):
