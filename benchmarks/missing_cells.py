@@ -76,6 +76,9 @@ def wide_table() -> None:
         model = _fit(_frame(0, 50_000, 64, lacking))
         target = "at most 1.5×" if lacking <= 100 else ""
         _compare(f"predict, {lacking:,} missing", lambda m: m.predict(Q), clean, model, target)
+    model, lacking = _fit(_frame(0, 50_000, 64, 10_000)), _frame(1, 2000, 64, 400)
+    pairs = (clean, Q), (model, lacking)
+    _compare("10,000 missing, and 400 in the queries", lambda j: j[0].predict(j[1]), *pairs, "")
 
 
 def growth() -> None:

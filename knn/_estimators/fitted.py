@@ -122,7 +122,7 @@ def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> 
     need((space["metric"], space["has_gaps"]) == (metric.name, has_missing), "the metric")
     unmapped = finite(unmapped, dtype, shape, "a row") if metric.unmapped_terms else None
     preprocessor = Preprocessor.from_record(space, metric, shape, dtype)
-    outcome = outcome_type and outcome_type.from_record(record, len(searcher))
+    outcome = outcome_type.from_record(record, len(searcher)) if outcome_type else None
     k = None if record.get("chosen_k") is None else check_count(record["chosen_k"], "chosen_k")
     if (
         isinstance(outcome, Classes)

@@ -42,8 +42,12 @@ class Distribution:
     def of(cls, column: Floats, nominal: bool, p: float) -> Self:
         return cls(*_histogram(column, grouped=not nominal and p not in (1, 2)), nominal, p)
 
+    @property
+    def mean(self) -> float:
+        return float(self._middle) + float(self._mean)
+
     def record(self) -> Record:
-        parts = self.values, self.shares, self.nominal, self.p, self.typical
+        parts = self.values, np.ascontiguousarray(self.shares), self.nominal, self.p, self.typical
         return dict(zip(_KEYS, parts, strict=True))
 
     @classmethod
@@ -76,7 +80,8 @@ class Distribution:
         if self.nominal:
             return
         centred = self.values - self._middle
-        self._mean = (self.shares * centred).sum()
+        self._mean = np.multiply(centred, self.shares, out=centred).sum()
+        np.subtract(self.values, self._middle, out=centred)  # One array serves twice.
         if self.p == 2:
             centred -= self._mean
             self._deviation = self._power_mean(np.abs(centred, out=centred))
@@ -105,7 +110,7 @@ def _histogram(column: Floats, grouped: bool) -> tuple[Floats, Floats]:
         counts = np.diff(starts, append=len(known))
         return np.add.reduceat(known / np.repeat(counts, counts), starts), counts / len(known)
     if is_first.all():
-        return known, np.full(len(known), 1 / len(known))
+        return known, np.broadcast_to(1 / len(known), len(known))
     return known[is_first], np.diff(np.flatnonzero(is_first), append=len(known)) / len(known)
 
 

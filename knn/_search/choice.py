@@ -14,6 +14,7 @@ from knn._metrics.missing_cost import find_missing
 from knn._runtime.errors import RowError
 from knn._runtime.types import Floats
 from knn._search.compiled import FEW_ROWS, Scan, Tree
+from knn._search.means import suits_means
 from knn._search.split import Split
 
 ALGORITHMS = ("auto", "kd_tree", "brute", "ball_tree")
@@ -23,7 +24,7 @@ _LEAST_STEP = 8
 _SAMPLE_CELLS = 1 << 16
 _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the cost of building.
 _CACHE_BYTES = 1 << 24
-_MOST_INCOMPLETE = 0.25  # of the rows; see `python -m benchmarks.missing_cells`
+_MOST_INCOMPLETE = 0.25  # of the rows, or thrice that in a wide table: benchmarks/missing_cells.py
 
 
 def build_searcher(
@@ -46,7 +47,8 @@ def build_with_missing(
     """The same for rows of which some lack a cell. If those are few, they are kept apart."""
     is_incomplete = find_missing(mapped)[0]
     numbers, n = np.flatnonzero(is_incomplete), len(mapped)
-    if not fitted.metric.tree or n <= FEW_ROWS or len(numbers) > n * _MOST_INCOMPLETE:
+    most = n * _MOST_INCOMPLETE * (3 if suits_means(fitted, mapped.shape[1]) else 1)
+    if not fitted.metric.tree or n <= FEW_ROWS or len(numbers) > most:
         return build_searcher(algorithm, *fitted.with_missing(mapped), leaf_size, n_jobs)
     complete = np.compress(~is_incomplete, mapped, axis=0)
     searcher = build_searcher(algorithm, fitted, complete, leaf_size, n_jobs)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knn._metrics.fitted import FittedMetric
 from knn._runtime.errors import Renumbered
 from knn._runtime.limits import check_memory
 from knn._runtime.types import Array, DType, Floats, Integers
@@ -67,6 +68,9 @@ class Question(NamedTuple):
     def only(self, chosen: Integers) -> "Question":
         own = None if self.own is None else self.own[chosen]
         return self._replace(queries=self.queries[chosen], own=own)
+
+    def mapped(self, fitted: FittedMetric) -> "Question":
+        return self._replace(queries=fitted.mapped(self.queries, self.name, self.n_jobs))
 
 
 class Part(NamedTuple):

@@ -5,6 +5,7 @@ only if one of them could be near enough. A query that lacks a cell goes to `For
 """
 
 import copy
+import functools
 import math
 from typing import Self, TypeAlias
 
@@ -16,9 +17,11 @@ from knn._runtime.errors import Renumbered
 from knn._runtime.records import array, need, positions
 from knn._runtime.types import DType, Floats, Integers, Record
 from knn._search import compiled
-from knn._search.compiled import Scan
-from knn._search.missing import ForMissing, Rows, slack
+from knn._search.compiled import Scan, Tree
+from knn._search.means import ByMeans, suits_means, with_means
+from knn._search.missing import ForMissing
 from knn._search.parts import Found, Pairs, Part, Question, join
+from knn._search.rows import Rows, slack
 from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queries
 
 
@@ -32,6 +35,7 @@ class Split:
         self._reaches = [
             _reach(part.searcher.fitted, rows.width, self.dtype) for part in rows.parts
         ]
+        self._by_means = ByMeans(rows, rows.filled[1:], fitted)  # for the incomplete rows
         self._for_missing: ForMissing | None = None  # only in a copy that serves one call
 
     @classmethod
@@ -49,23 +53,24 @@ class Split:
             Part(searcher, np.delete(np.arange(n + 1), numbers)),
             Part(beside, np.append(numbers, n)),
         ]
-        rows = Rows(parts, np.array([np.nanmin(known, axis=0), np.nanmax(known, axis=0)]))
-        for part in parts:
+        filled = _as_filled(parts[0])
+        if filled and (means := with_means(fitted, others)) is not None:
+            filled.append(Part(Scan(searcher.fitted, means, n_jobs), parts[1].numbers))
+        box = np.array([np.nanmin(known, axis=0), np.nanmax(known, axis=0)])
+        rows = Rows(parts, box, filled if len(filled) == len(parts) else [])
+        for part in parts + filled[1:]:
             rows.adopt(part.searcher)
         return cls(rows, fitted)
 
     def for_call(self, queries: Queries) -> Self:
         """A copy that keeps what it works out for these queries, for as long as it lasts."""
-        if queries is None:
-            asked = list(self.fitted.distributions)
-            count = sum(len(p.searcher) for p in self._rows.parts if p.searcher.fitted.missing)
-        else:
-            in_row, in_column = find_missing(queries)
-            asked, count = np.flatnonzero(in_column).tolist(), int(in_row.sum())
+        asked = list(self.fitted.distributions)
+        if queries is not None:
+            asked = np.flatnonzero(find_missing(queries)[1]).tolist()
         columns = self._training.columns([i for i in asked if i not in self.fitted.distributions])
         ready = copy.copy(self)
         ready.fitted = self.fitted.taking_missing(np.zeros(self._rows.width, bool), columns)
-        ready._for_missing = ForMissing(self._rows, ready.fitted, asked, count)
+        ready._for_missing = ForMissing(self._rows, ready.fitted, asked)
         return ready
 
     def lend_to(self, some: "Compiled") -> "Split":
@@ -73,7 +78,7 @@ class Split:
         ours = self._for_missing
         assert ours is not None
         lent = Split(_rows_of(some), self.fitted, self._training)
-        lent._for_missing = ForMissing(lent._rows, self.fitted, ours.asked, ours.count)
+        lent._for_missing = ForMissing(lent._rows, self.fitted, ours.asked)
         return lent
 
     def __len__(self) -> int:
@@ -110,11 +115,10 @@ class Split:
         return self.nearest(self._rows.at(rows), k, n_jobs, "X")
 
     def only(self, rows: Integers) -> "Split":
-        parts = [
-            Part(self._rows.adopt(part.searcher.only(places)), np.append(here, len(rows)))
-            for part, here, places in self._rows.find(rows)
-        ]
-        return Split(Rows(parts, self._rows.box), self.fitted, self._training)
+        parts = self._rows.only(self._rows.parts, rows)
+        filled = parts[:1] + self._rows.only(self._rows.filled[1:], rows)
+        some = Rows(parts, self._rows.box, filled if len(filled) == len(parts) == 2 else [])
+        return Split(some, self.fitted, self._training)
 
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
         own = np.arange(len(self)) if queries is None else None
@@ -122,10 +126,14 @@ class Split:
         is_incomplete = find_missing(question.queries)[0]
         radii = np.broadcast_to(radii, is_incomplete.shape)
         found = [Pairs(*(np.empty(0, kind) for kind in (np.int64, *[self.dtype] * 2, np.int64)))]
-        for part, reach in zip(self._rows.parts, self._reaches, strict=True):
-            if len(chosen := np.flatnonzero(~is_incomplete & (radii >= reach))):
+        for i, (part, reach) in enumerate(zip(self._rows.parts, self._reaches, strict=True)):
+            chosen = np.flatnonzero(~is_incomplete & (radii >= reach))
+            if i:
+                settled, rest = self._by_means.within(question.only(chosen), radii[chosen], chosen)
+                found, chosen = found + settled, chosen[rest]
+            if len(chosen):
                 with Renumbered(chosen):
-                    mapped = _mapped(part, question.only(chosen))
+                    mapped = question.only(chosen).mapped(part.searcher.fitted)
                 found.append(part.within(mapped, radii[chosen], chosen))
         if len(chosen := np.flatnonzero(is_incomplete)):
             some = question.only(chosen)
@@ -168,7 +176,7 @@ class Split:
 
     def _nearest_to_complete(self, question: Question, k: int) -> Found:
         part, every = self._rows.parts[0], np.arange(len(question.queries))
-        found = first = part.nearest(_mapped(part, question), k)
+        found = first = _nearest_in(part, question, k)
         if first.keys.shape[1] < k:
             (found := Found.blank(len(every), k, self.dtype, len(self))).put(every, first)
         self._take_in_others(found, question, every)
@@ -178,9 +186,10 @@ class Split:
         """Improve on what the first part gave these complete queries."""
         for part, reach in zip(self._rows.parts[1:], self._reaches[1:], strict=True):
             if len(chosen := complete[found.distances[complete, -1] >= reach]):
+                some, limits = question.only(chosen), found.distances[chosen, -1]
+                k, slow = found.keys.shape[1], functools.partial(_nearest_in, part)
                 with Renumbered(chosen):
-                    more = part.nearest(_mapped(part, question.only(chosen)), found.keys.shape[1])
-                found.take_in(chosen, more)
+                    found.take_in(chosen, self._by_means.nearest(some, k, limits, slow))
 
     def _ready(self, queries: Floats) -> ForMissing:
         ready = self._for_missing or self.for_call(queries)._for_missing
@@ -217,12 +226,19 @@ def from_record(record: Record) -> tuple[Compiled, int]:
 def _rows_of(searcher: Compiled) -> Rows:
     if isinstance(searcher, Split):
         return searcher._rows
-    return Rows([Part(searcher, np.arange(len(searcher) + 1))], searcher.native.box())
+    part = Part(searcher, np.arange(len(searcher) + 1))
+    return Rows([part], searcher.native.box(), _as_filled(part))
 
 
-def _mapped(part: Part, question: Question) -> Question:
-    mapped = part.searcher.fitted.mapped(question.queries, question.name, question.n_jobs)
-    return question._replace(queries=mapped)
+def _as_filled(complete: Part) -> list[Part]:
+    """Complete rows need no means. A tree of them prunes better than the means would."""
+    searcher = complete.searcher
+    suits = suits_means(searcher.fitted, searcher.native.box().shape[1])
+    return [complete] if suits and not isinstance(searcher, Tree) else []
+
+
+def _nearest_in(part: Part, question: Question, k: int) -> Found:
+    return part.nearest(question.mapped(part.searcher.fitted), k)
 
 
 def _reach(fitted: FittedMetric, width: int, dtype: DType) -> float:

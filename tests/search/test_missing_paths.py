@@ -117,9 +117,10 @@ def test_queries_with_missing_cells_on_clean_rows(monkeypatch, metric, params, a
     assert pickle.dumps(model) == before
 
 
-def test_one_query_with_a_missing_cell_copies_no_table():
+@pytest.mark.parametrize("p", [0.5, 2])
+def test_one_query_with_a_missing_cell_copies_no_table(p):
     X = table(4, 40_000, 0, width=64)
-    model, query = model_of(X), np.where(np.arange(64) == 5, np.nan, X[:1])
+    model, query = model_of(X, p=p), np.where(np.arange(64) == 5, np.nan, X[:1])
     tracemalloc.start()
     try:
         assert model.kneighbors(query)[1][0, 0] == 0
@@ -146,12 +147,30 @@ def test_a_tree_takes_a_column_that_is_mostly_missing(monkeypatch):
         assert_same(model.kneighbors(X[:99]), scan_of(monkeypatch, X).kneighbors(X[:99]))
 
 
-def test_a_wide_table_keeps_its_few_incomplete_rows_apart(monkeypatch):
-    X, Q = table(8, 3000, 0.001, width=48), table(9, 99, 0.001, width=48)
-    model, scan = model_of(X), scan_of(monkeypatch, X)
-    assert probes.searchers_of(model) == ["scan", "scan"]
-    for queries in (Q, None):
-        assert_same(answers(model, queries, 5, 7), answers(scan, queries, 5, 7))
+@pytest.mark.parametrize("p", [0.5, 1, 2, 3, np.inf])
+@pytest.mark.parametrize("share", [0.001, 0.03])
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 0), (np.float32, 9), (np.float32, 4e6)])
+def test_a_wide_table_is_searched_as_by_the_scan(monkeypatch, p, share, dtype, offset):
+    X = table(8, 1800, share, dtype, levels=12, width=24) + offset
+    Q = np.vstack([table(9, 60, each, dtype, levels=12, width=24) for each in (0.01, 0.4)]) + offset
+    options = {"p": p, "feature_weights": np.arange(24) % 3 if offset else None}
+    model, scan = model_of(X, algorithm="brute", **options), scan_of(monkeypatch, X, **options)
+    assert probes.searchers_of(model) == ["scan"] * (1 if p < 1 and share > 0.01 else 2)
+    for radius in np.quantile(scan.kneighbors(Q[:60], 150)[0], [0.02, 0.8]):
+        for queries in (Q, Q[58:62], X[:800]):
+            assert_same(answers(model, queries, 5, radius), answers(scan, queries, 5, radius))
+    if p == 2:
+        assert_same(answers(model, None, 5, radius), answers(scan, None, 5, radius))
+
+
+@pytest.mark.parametrize("share", [0, 0.005])
+def test_a_wide_table_measures_few_rows_with_their_costs(share):
+    X, Q = table(8, 20_000, share, width=64), table(9, 60, 0, width=64)
+    model = model_of(X)
+    for queries in (Q, np.where(np.arange(64) == 5, np.nan, Q)):
+        sizes = probes.sizes_indexed(model.kneighbors, queries)
+        assert sum(sizes) < len(X) / 4
+        assert bool(sizes) == (share > 0 or queries is not Q)
 
 
 @pytest.mark.parametrize("unit", [2.0**600, 2.0**-600])
