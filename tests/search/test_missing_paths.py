@@ -149,7 +149,7 @@ def test_a_tree_takes_a_column_that_is_mostly_missing(monkeypatch):
 
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, np.inf])
 @pytest.mark.parametrize("share", [0.001, 0.03])
-@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 0), (np.float32, 9), (np.float32, 4e6)])
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 0), (np.float32, 9)])
 def test_a_wide_table_is_searched_as_by_the_scan(monkeypatch, p, share, dtype, offset):
     X = table(8, 1800, share, dtype, levels=12, width=24) + offset
     Q = np.vstack([table(9, 60, each, dtype, levels=12, width=24) for each in (0.01, 0.4)]) + offset
@@ -161,6 +161,15 @@ def test_a_wide_table_is_searched_as_by_the_scan(monkeypatch, p, share, dtype, o
             assert_same(answers(model, queries, 5, radius), answers(scan, queries, 5, radius))
     if p == 2:
         assert_same(answers(model, None, 5, radius), answers(scan, None, 5, radius))
+
+
+def test_a_mean_that_rounds_badly_rules_out_no_row():
+    X, query = np.zeros((1000, 24), np.float32), np.zeros((1, 24), np.float32)
+    X[:, 0], X[:, 1], query[0, 0] = 2**23 + np.arange(1000) % 2, 5, 2**23 + 20
+    X[:300, 0], X[7, 1] = np.nan, 0
+    # Row 7 is at 19.5² + 0.5², but at 20² from the rounded mean. Complete rows are at 19² + 5².
+    distances, rows = model_of(X, algorithm="brute").kneighbors(query, 1)
+    assert (distances.item() ** 2, rows.item()) == (pytest.approx(380.5), 7)
 
 
 @pytest.mark.parametrize("share", [0, 0.005])
