@@ -43,14 +43,16 @@ def hash_rows(const floating[:, ::1] rows, uint64_t seed):
 def number_rows(const floating[:, ::1] rows):
     """A number for each row, the same for equal rows; and the first row of each number."""
     cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], count = 0
+    cdef const floating* cells
     cdef uint64_t slot, mask = (2 << int(n).bit_length()) - 1
     codes, starts = numpy.empty(n, numpy.int64), numpy.empty(n, numpy.int64)
     cdef int64_t[::1] numbers = codes, firsts = starts
     cdef int[::1] table = numpy.zeros(mask + 1, numpy.intc)  # Each holds a number plus 1, or 0.
     with nogil:
         for row in range(n):
-            slot = hash_of(&rows[row, 0], d, 0) & mask
-            while table[slot] and not are_equal(&rows[row, 0], &rows[firsts[table[slot] - 1], 0], d):
+            cells = &rows[row, 0]
+            slot = hash_of(cells, d, 0) & mask
+            while table[slot] and not are_equal(cells, &rows[firsts[table[slot] - 1], 0], d):
                 slot = (slot + 1) & mask
             if not table[slot]:
                 firsts[count] = row

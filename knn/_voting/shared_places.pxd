@@ -1,6 +1,6 @@
 """Rows that are equally far share their places among the k nearest.
 
-That is the average over all orders of those rows, so the order of the training rows decides nothing.
+That is the average over all orders of those rows, so the training rows' order decides nothing.
 """
 
 from cython cimport floating

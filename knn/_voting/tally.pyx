@@ -104,9 +104,9 @@ cdef inline void write_shares(const Votes* votes, Py_ssize_t winner, double* sha
     shares[votes.candidates[winner].code] = raised
 
 
-cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query, const floating* distances,
-                       const int64_t* codes, uint64_t draw, int64_t* winners,
-                       double* shares) noexcept nogil:
+cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query,
+                       const floating* distances, const int64_t* codes, uint64_t draw,
+                       int64_t* winners, double* shares) noexcept nogil:
     """Whether the query's list was long enough."""
     cdef Ballot ballot = ballot_of(lists, query)
     cdef const int64_t* rows = lists.indices + query * lists.width
@@ -177,7 +177,7 @@ cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const floa
     cdef Ballot ballot = ballot_of(lists, query)
     cdef const int64_t* rows = lists.indices + query * lists.width
     cdef Tie tie = Tie(0, 0, 0, 0)
-    cdef double weight, whole_weight = 0, whole_sum = 0, total = 0, weighted_sum = 0, mean
+    cdef double weight, vote, whole_weight = 0, whole_sum = 0, total = 0, weighted_sum = 0, mean
     next_tie(&tie, &ballot, distances)
     for step in range(lists.steps):
         while tie.place < lists.ks[step] and tie.first < lists.width:
@@ -187,7 +187,8 @@ cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const floa
             weight = weight_of(&tie, &ballot, lists.ks[step]) * unit
             total, weighted_sum = whole_weight + weight, whole_sum
             for entry in range(tie.first, tie.stop):
-                weighted_sum += vote_of(&tie, &ballot, entry, weight) * targets[rows[entry] * columns]
+                vote = vote_of(&tie, &ballot, entry, weight)
+                weighted_sum += vote * targets[rows[entry] * columns]
             if tie.place + tie.rows > lists.ks[step]:
                 break
             whole_weight, whole_sum = total, weighted_sum
