@@ -1,9 +1,12 @@
 """Check a query, and choose a formula under which its distances neither overflow nor vanish."""
 
+from libc.math cimport fabs
+
 from .simd cimport (ALL_LANES, INFINITE, LANES, LARGEST, Vector, absolute, at_most, bits, both,
                     choose, equal, less, load, load_nth, load_up_to, maximum, minimum, prefetch,
                     real, splat, vectors_in)
-from .structs cimport NOT_FINITE, NO_MISSING, OUT_OF_RANGE, RESCALED, Formula, Index, Metric, Status
+from .structs cimport (NOT_FINITE, NO_MISSING, OK, OUT_OF_RANGE, RESCALED, Formula, Index, Metric,
+                       Status)
 
 
 cdef enum:
@@ -34,6 +37,39 @@ cdef inline Formula formula_for(const Index* index, const real* query,
     elif not is_in_range(span, weighted_span, metric.least_span, metric.most_span):
         status[0] = OUT_OF_RANGE
     return RESCALED
+
+
+cdef inline bint is_ordinary(const Index* index, const real* query,
+                             Py_ssize_t stride) noexcept nogil:
+    """Whether a query that `formula_for` gives RESCALED should first try the metric's own formula.
+
+    A wild cell widens the span, which then no longer shows whether the other rows are small enough
+    to underflow. So one of the query's own cells, in a column that counts and varies, must be of a
+    size that is a safe span. What underflows is negligible beside that cell.
+    """
+    cdef const Metric* metric = &index.metric
+    for column in range(0 if metric.formula == RESCALED else metric.n_terms):
+        if (metric.least_plain_span <= fabs(query[column * stride]) <= metric.most_plain_span
+                and (<real*>metric.weights)[column] > 0
+                and (<real*>index.highs)[column] - (<real*>index.lows)[column]
+                >= metric.least_plain_span):
+            return True
+    return False
+
+
+cdef inline bint all_start_plain(const Index* index, const real* rows,
+                                 Py_ssize_t count) noexcept nogil:
+    """Whether each row is finite, and takes the metric's own formula, at least at first."""
+    cdef Status status = OK
+    if all_plain(index, rows, count):
+        return True
+    if index.metric.missing != NO_MISSING:  # `formula_for` would let NaN pass.
+        return False
+    for i in range(count):
+        row = rows + i * index.d
+        if formula_for(index, row, &status) == RESCALED and not is_ordinary(index, row, 1):
+            return False
+    return status == OK
 
 
 cdef inline bint all_plain(const Index* index, const real* rows, Py_ssize_t count) noexcept nogil:

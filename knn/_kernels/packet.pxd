@@ -1,15 +1,15 @@
 """A collector for a packet of queries, one in each lane, each with its few best rows in order.
 
 Where a search is short, most of it is selecting. A packet does that for all its lanes at once,
-with no branch that depends on the keys. Its queries must pass `all_plain`.
+with no branch that depends on the keys. Its queries must pass `all_start_plain`.
 """
 
 from .collector cimport note_path, place_of
 from .neighbor_ties cimport beats, row_of, tag_of
 from .root cimport largest_key_within, root_of, take_root
 from .simd cimport (INFINITE, LANES, LARGEST, Vector, as_integers, at_most, bits, ceil_div, choose,
-                    count_from, equal, first_lanes, integer, integers_less, less, maximum, minimum,
-                    real, splat, unrolled)
+                    count_from, equal, integer, integers_less, less, maximum, minimum, real, splat,
+                    unrolled)
 from .structs cimport BY_PACKET, RESCALED, Index, Metric, Root, Search
 
 
@@ -108,11 +108,10 @@ cdef inline unrolled insert_waiting(Packet* packet, bint keys_decide) noexcept n
 
 cdef inline bint write_packet(Packet* packet, const Index* index,
                               const Search* search) noexcept nogil:
-    """Write a finished packet's results. False if a lane is not full, for `Best` to report."""
+    """Write a finished packet's results. False if a lane that has no limit is not full."""
     cdef Root root = root_of(&index.metric, index.metric.formula)
     cdef Py_ssize_t k = packet.k, n = index.n
-    cdef unsigned unfilled = bits(equal(packet.rows[k - 1], splat(INFINITE)))
-    if not search.radii and unfilled & first_lanes(packet.count):
+    if bits(equal(packet.keys[k - 1], splat(LARGEST))):
         return False
     for slot in range(k):
         packet.keys[slot] = choose(

@@ -4,9 +4,10 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
 from .collector cimport Best, begin_query, capacity_for, finish_query, init_best, note_path
+from .far_rows cimport begin_far_search, finish_far_search, wants_far_rows
 from .formulas cimport cost_of, pair_cost
 from .memory cimport Arena, allocate, carve
-from .overflow cimport all_plain, formula_for
+from .overflow cimport all_start_plain, formula_for, is_ordinary
 from .pack cimport pack
 from .packet cimport packet_limit
 from .scan_layout cimport RowStore, queries_of
@@ -64,7 +65,7 @@ cdef inline Py_ssize_t scan_packets(ScanPanel scan_panel, const Index* index, co
     cdef Py_ssize_t least = 1 if index.n * index.d <= FEW_CELLS else LEAST_SCANNED_QUERIES
     while panel and stop - start >= least:
         count = min(stop - start, <Py_ssize_t>TILE_ROWS)
-        if not all_plain(index, queries + start * index.d, count):
+        if not all_start_plain(index, queries + start * index.d, count):
             break
         pack(queries + start * index.d, count, TILE_ROWS, index.d, panel, TILE_ROWS)
         if not scan_panel(index, search, panel, start, count, limit):
@@ -79,11 +80,23 @@ cdef inline void enqueue(Queue* queue, const real* query, Best* best) noexcept n
     queue.count += 1
 
 
+cdef inline bint scan_in_time(Scan scan, const Index* index, const Search* search, Formula formula,
+                              Queue* queue, Workspace* space) noexcept nogil:
+    """Scan for a queue's queries, unless that would take the search past its time limit."""
+    space.spent += index.n * queue.count * cost_of(index, formula)
+    if 0 < search.time_limit < space.spent and space.size > 1:
+        return False
+    scan(index, formula, queue.queries, queue.bests, queue.count, space.panel)
+    space.scanned += queue.count
+    return True
+
+
 cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
                               Py_ssize_t count, Workspace* space,
                               Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = queries_of(index, search)
     cdef Queue plain, rescaled
+    cdef bint[MOST_BATCHED] has_far_rows  # that it may want, and later that it does
     cdef Py_ssize_t screened = 0
     cdef Status status = OK
     plain.count = rescaled.count = 0
@@ -93,6 +106,9 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
         if status != OK:
             bad_query[0] = start + i
             return status
+        has_far_rows[i] = formula == RESCALED and is_ordinary(index, query, 1)
+        if has_far_rows[i]:
+            formula = index.metric.formula
         begin_query(best, index, search, formula, start + i, start + i)
         note_path(search, best.place, BY_SCAN)
         if formula == RESCALED:
@@ -113,20 +129,25 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
             position = start + (best - space.bests)
             begin_query(best, index, search, index.metric.formula, position, position)
             enqueue(&plain, space.shortlists[i].query, best)
-    space.spent += index.n * (plain.count * cost_of(index, index.metric.formula)
-                              + rescaled.count * cost_of(index, RESCALED))
-    if 0 < search.time_limit < space.spent and space.size > 1:
+    if not scan_in_time(scan, index, search, index.metric.formula, &plain, space):
         return TOO_SLOW
-    scan(index, index.metric.formula, plain.queries, plain.bests, plain.count, space.panel)
-    scan(index, RESCALED, rescaled.queries, rescaled.bests, rescaled.count, space.panel)
     for i in range(count):
-        finish_query(&space.bests[i], index, search)
+        has_far_rows[i] = has_far_rows[i] and wants_far_rows(&space.bests[i], search)
+        if has_far_rows[i]:
+            begin_far_search(&space.bests[i], index, search, start + i, start + i)
+            enqueue(&rescaled, queries + (start + i) * index.d, &space.bests[i])
+    if not scan_in_time(scan, index, search, RESCALED, &rescaled, space):
+        return TOO_SLOW
+    for i in range(count):
+        if has_far_rows[i]:
+            finish_far_search(&space.bests[i], index, search)
+        else:
+            finish_query(&space.bests[i], index, search)
         if space.bests[i].underfilled:
             bad_query[0] = start + i
             return OUT_OF_RANGE
     if 2 * plain.count > count >= LEAST_JUDGED:
         space.screened = False  # On this data the screen only adds to the scan.
-    space.scanned += plain.count + rescaled.count
     return OK
 
 

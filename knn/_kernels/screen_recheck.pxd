@@ -7,11 +7,11 @@ the formula's, so it needs no packing but may only discard.
 from .collector cimport keep_before
 from .neighbor_ties cimport row_of
 from .scan_layout cimport RowStore
-from .screen cimport (MEASURE_COST, Shortlist, as_key, give_up, kth_code_key, measure_kept,
-                      proven_limit, rounding_factor, worst_before_underflow)
+from .screen cimport (MEASURE_COST, Shortlist, give_up, kth_code_key, measure_kept, proven_limit,
+                      rounding_factor, worst_before_underflow)
 from .screen_codes cimport add_size
-from .simd cimport (INFINITE, LANES, Vector, absolute, ceil_div, fused_multiply_add, lane_sum, load,
-                    load_up_to, real, splat, unrolled, vectors_in)
+from .simd cimport (INFINITE, LANES, LARGEST, Vector, absolute, ceil_div, fused_multiply_add,
+                    lane_sum, load, load_up_to, real, splat, unrolled, vectors_in)
 from .structs cimport BY_COLUMN, Index
 
 
@@ -59,6 +59,7 @@ cdef inline void filter_roughly(const Index* index, Shortlist* shortlists,
                                 Py_ssize_t count) noexcept nogil:
     """Drop the kept rows whose rough keys are beyond the worst. The rows are in order."""
     cdef Py_ssize_t total = 0, step = BLOCK_BYTES // (index.d * sizeof(real)) + 1
+    cdef double limit
     for q in range(count):
         shortlists[q].n_rough = 0
         total += shortlists[q].count
@@ -74,9 +75,9 @@ cdef inline void filter_roughly(const Index* index, Shortlist* shortlists,
     for q in range(count):
         kept = &shortlists[q]
         kept.best.effort += kept.count * ROUGH_COST
-        kept.count = keep_before(
-            kept.keys, kept.rows, kept.count,
-            as_key(worst_before_underflow(index, kept) * rounding_factor(index)), INFINITE)
+        limit = worst_before_underflow(index, kept) * rounding_factor(index)
+        if limit < LARGEST:  # Else a rough key may overflow where the true one does not.
+            kept.count = keep_before(kept.keys, kept.rows, kept.count, <real>limit, INFINITE)
 
 
 cdef inline void recheck(const Index* index, Shortlist* shortlists, Py_ssize_t count,

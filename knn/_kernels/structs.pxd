@@ -17,6 +17,7 @@ cdef enum Path:
     # Which code answered a query.
     BY_WALK = 1, BY_SCAN, BY_SCREEN, BY_PACKET
     BY_REUSE  # of the answer to the query before, which was the same point
+    BY_FAR_SEARCH  # a second search, for rows whose keys overflow
 
 
 cdef enum Formula:
