@@ -8,15 +8,16 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from .collector cimport (Best, Guess, begin_query, can_reuse_answer, capacity_for, finish_query,
                          init_best, note_path, prefetch_result, reuse_answer, try_guess,
                          update_guess)
+from .far_rows cimport begin_far_search, finish_far_search, wants_far_rows
 from .memory cimport PAGE
 from .neighbor_ties cimport row_of
-from .overflow cimport all_plain, formula_for
+from .overflow cimport all_plain, formula_for, is_ordinary
 from .pack cimport pack_vector
 from .packet cimport assign_lane, begin_packet, packet_limit
 from .packet_walk cimport MOST_PACKET_COLUMNS, PacketWalk, walk_packet
 from .simd cimport BITS, DOUBLING, LANES, lanes_in, load, prefetch, real, round_up, unrolled
-from .structs cimport (BY_WALK, NO_MEMORY, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW, Formula, Index,
-                       Search, Status)
+from .structs cimport (BY_WALK, NO_MEMORY, NO_MISSING, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW,
+                       Formula, Index, Search, Status)
 from .tree_layout cimport FAN, STRIP, Tree, box_of, copy_row, group_size, slot_of, slot_start
 
 
@@ -55,9 +56,13 @@ cdef inline bint is_too_slow(const Search* search, Best* best) noexcept nogil:
     return now.tv_sec * 1e9 + now.tv_nsec > best.deadline
 
 
-cdef inline void answer(Walk walk, const Index* index, const Search* search, Formula formula,
+cdef inline bint answer(Walk walk, const Index* index, const Search* search, Formula formula,
                         Py_ssize_t position, Py_ssize_t row, Py_ssize_t home, const real* query,
                         Best* best, Guess* guess) noexcept nogil:
+    """Tell whether `best` is left with the whole answer, which a copy of the query can reuse."""
+    cdef bint has_far_rows = formula == RESCALED and is_ordinary(index, query, 1)
+    if has_far_rows:
+        formula = index.metric.formula
     begin_query(best, index, search, formula, position, row)
     cdef bint guessed = try_guess(best, guess)
     walk(index, formula, home, query, best)
@@ -65,9 +70,15 @@ cdef inline void answer(Walk walk, const Index* index, const Search* search, For
     if missed:
         begin_query(best, index, search, formula, position, row)
         walk(index, formula, home, query, best)
+    if has_far_rows and wants_far_rows(best, search):
+        begin_far_search(best, index, search, position, row)
+        walk(index, RESCALED, home, query, best)
+        finish_far_search(best, index, search)
+        return False
     finish_query(best, index, search)
     note_path(search, best.place, BY_WALK)
     update_guess(guess, best, missed)
+    return True
 
 
 cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
@@ -124,10 +135,10 @@ cdef inline void sort_by_leaf(const Tree* tree, const RoutedQuery* routed, Py_ss
         starts[routed[i].home >> shift] += 1
 
 
-cdef inline real limit_for(const Index* index, const Search* search, bint plain) noexcept nogil:
+cdef inline real limit_for(const Index* index, const Search* search) noexcept nogil:
     """The largest key that a packet may keep, or -1 if packets do not suit."""
     # For k = 1, a query by itself selects quickly too, and only the widest packets gain.
-    cdef bint suits = (plain and index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_PACKED_K
+    cdef bint suits = (index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_PACKED_K
                        and (search.k > 1 or LANES == 16) and index.leaf_size <= 4 * STRIP)
     return packet_limit(index, search) if suits else -1
 
@@ -150,17 +161,23 @@ cdef inline bint answer_packet(const Index* index, const Search* search, Py_ssiz
         assign_lane(&state.packet, i, search, start + routed[i].query, 0)
     for i in range(LANES):
         queries[i] = <real*>search.queries + (start + routed[min(i, count - 1)].query) * index.d
+    for i in range(count):
+        if routed[i].formula == RESCALED and not is_ordinary(index, queries[i], 1):
+            return False
     pack_vector(queries, index.d, <real*>state.queries, LANES)
     return walk_packet(index, search, routed[0].home, &state)
 
 
-cdef inline bint answer_own_rows(const Index* index, const Search* search, Py_ssize_t start,
-                                 Py_ssize_t count, Py_ssize_t home, real limit) noexcept nogil:
+cdef inline bint answer_own_rows(const Index* index, const Search* search, Formula formula,
+                                 Py_ssize_t start, Py_ssize_t count, Py_ssize_t home,
+                                 real limit) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
     cdef const real* rows = tree.columns + index.d * tree.stride + start
     cdef PacketWalk state
     begin_packet(&state.packet, count, search.k, limit)
     for i in range(count):
+        if formula == RESCALED and not is_ordinary(index, tree.columns + start + i, tree.stride):
+            return False
         assign_lane(&state.packet, i, search, start + i, row_of(rows[i]))
         prefetch_result(search, state.packet.places[i])
     for i in range(index.d):
@@ -176,7 +193,8 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
     cdef Status status = OK
     cdef Guess guess = Guess(-1, DOUBLING // 2)
     cdef bint plain = count > 2 and all_plain(index, queries, count)
-    cdef real limit = limit_for(index, search, plain)
+    cdef bint complete = plain or count > 2 and index.metric.missing == NO_MISSING
+    cdef real limit = limit_for(index, search) if complete else -1  # A packet takes no NaN.
     cdef Py_ssize_t resume = 0 if limit >= 0 else count  # the first that may start a packet
     for i in range(count):
         routed[i].query = <int32_t>i
@@ -218,9 +236,9 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
         previous, query = query, queries + routed[i].query * index.d
         if previous and not search.radius_step and same_point(query, previous, 1, index.d):
             reuse_answer(best, index, search, start + routed[i].query, 0)
-        else:
-            answer(walk, index, search, routed[i].formula, start + routed[i].query, 0,
-                   routed[i].home, query, best, &guess)
+        elif not answer(walk, index, search, routed[i].formula, start + routed[i].query, 0,
+                        routed[i].home, query, best, &guess):
+            query = NULL
         i += 1
     return OK
 
@@ -255,7 +273,7 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
     cdef Formula formula = formula_for(index, <real*>index.lows, &status)
     cdef Py_ssize_t run, position = start, home = slot_of(index, start)
     cdef Guess guess = Guess(-1, DOUBLING // 2)
-    cdef real limit = limit_for(index, search, all_plain(index, <real*>index.lows, 1))
+    cdef real limit = limit_for(index, search)
     cdef Py_ssize_t resume = start if limit >= 0 else stop  # the first that may start a packet
     cdef Py_ssize_t answered = -2  # the position whose answer `best` holds
     if status != OK:
@@ -276,16 +294,17 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
             run = lanes_in(min(stop, slot_start(index, home + 1)) - position)
             resume = position + run
             if run >= LEAST_PACKED and not same_point(point, point + run - 1, tree.stride, index.d):
-                if answer_own_rows(index, search, position, run, home, limit):
+                if answer_own_rows(index, search, formula, position, run, home, limit):
                     position += run
                     continue
                 resume += PAUSE
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         copy_row(index, position, query)
-        answer(walk, index, search, formula, position, row_of(rows[position]), home, query, best,
-               &guess)
-        answered, position = position, position + 1
+        if answer(walk, index, search, formula, position, row_of(rows[position]), home, query, best,
+                  &guess):
+            answered = position
+        position += 1
     return OK
 
 
