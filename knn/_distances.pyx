@@ -14,7 +14,7 @@ from knn._kernels.formulas cimport (Absolutes, ByColumn, Maxima, Rescaled, Squar
                                     measure, measure_vector, pair_cost)
 from knn._kernels.memory cimport allocate
 from knn._kernels.neighbor_ties cimport tag_of, tags_from
-from knn._kernels.overflow cimport all_plain, cannot_overflow, formula_for
+from knn._kernels.overflow cimport all_plain, cannot_overflow, formula_for, is_ordinary
 from knn._kernels.pack cimport pack, pack_vector
 from knn._kernels.packet cimport (Packet, assign_lane, begin_packet, insert_waiting, set_aside,
                                   take_nearest, write_packet)
@@ -22,9 +22,10 @@ from knn._kernels.root cimport root_of, take_root
 from knn._kernels.scan_batch cimport scan_batches, scan_packets, search_cost
 from knn._kernels.scan_layout cimport (RowStore, build, copy_row, copy_rows, lay_out_owner,
                                        lay_out_view, stage_of)
-from knn._kernels.simd cimport (INFINITE, LANES, TILE_QUERIES, TILE_VECTORS, Vector, ceil_div, lane,
-                                lanes_in, load, load_up_to, prefetch, real, round_up, splat,
-                                square_root, store, store_up_to, unrolled, vectors_in)
+from knn._kernels.simd cimport (INFINITE, LANES, TILE_QUERIES, TILE_VECTORS, Vector, bits, ceil_div,
+                                choose, equal, lane, lanes_in, load, load_up_to, prefetch, real,
+                                round_up, splat, square_root, store, store_up_to, unrolled,
+                                vectors_in)
 from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, COMPLEMENT, CONDENSED, COSINE, DISTANCE,
                                    INVERSE, MAXIMA, NO_MEMORY, NO_ROOT, OK, OUT_OF_RANGE, RESCALED,
                                    SQUARES, SQUARE_ROOT, SYMMETRIC, Block, Formula, Index, Kernels,
@@ -178,6 +179,7 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
     cdef const real* tile[TILE_QUERIES]
     cdef Vector[TILE_QUERIES * TILE_VECTORS] keys
     cdef Py_ssize_t query = piece.query_start, d = index.d
+    cdef bint has_far_rows
     cdef bint streams = (
         (d <= MOST_STREAMED_COLUMNS or index.n <= TILE_ROWS // 2 or piece.query_stop < TILE_QUERIES)
         and output.transform == DISTANCE and output.layout != CONDENSED
@@ -190,8 +192,11 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
                    cell_of(index, output[0], query, piece.row_start))
             query += 1
             continue
+        has_far_rows = formula == RESCALED and is_ordinary(index, queries + query * d, 1)
         while (count < min(<Py_ssize_t>TILE_QUERIES, piece.query_stop - query)
-               and formulas[query + count - piece.query_start] == formula):
+               and formulas[query + count - piece.query_start] == formula
+               and (formula != RESCALED
+                    or is_ordinary(index, queries + (query + count) * d, 1) == has_far_rows)):
             tile[count] = queries + (query + count) * d
             count += 1
         for t in range(ceil_div(piece.row_stop - piece.row_start, TILE_ROWS)):
@@ -200,9 +205,27 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
                 continue
             cells = Block(query, query + count, row, piece.row_stop)
             prefetch_tile(index, cells, output[0])
-            measure_tile(index, formula, slab + (row - piece.row_start) * d, tile, count, keys)
+            panel = slab + (row - piece.row_start) * d
+            measure_tile(index, index.metric.formula if has_far_rows else formula, panel, tile,
+                         count, keys)
+            if has_far_rows:
+                root_or_rescale(index, panel, tile, count, keys)
             write_tile(index, root, keys, cells, output[0])
         query += count
+
+
+cdef void root_or_rescale(const Index* index, const real* panel, const real** queries,
+                          Py_ssize_t count, Vector* keys) noexcept nogil:
+    """From a tile's keys to its distances. Far rows, whose keys overflowed, are measured again."""
+    cdef Vector rescaled
+    for i in range(count * TILE_VECTORS):
+        far = equal(keys[i], splat(INFINITE))
+        keys[i] = take_root(&index.metric, index.metric.root, keys[i])
+        if bits(far):
+            measure(<Rescaled*>NULL, &index.metric,
+                    Tile(POINTS, panel + i % TILE_VECTORS * LANES, TILE_ROWS, 1,
+                         queries + i // TILE_VECTORS, 1), &rescaled)
+            keys[i] = choose(far, rescaled, keys[i])
 
 
 cdef inline unrolled stream(const Index* index, const real* query, const real* slab,
@@ -321,16 +344,18 @@ cdef inline Vector measure_pairs(const Index* index, const real* panel, const Fo
     cdef const real* queries = panel + index.d * LANES
     cdef real[LANES] distances
     cdef Vector plain, rescaled
-    cdef int exceptions = 0
+    cdef unsigned exceptions = 0
     measure_vector(index, metric.formula, PAIRS, panel, queries, &plain)
     plain = take_root(metric, root_of(metric, metric.formula), plain)
     for i in range(count):
-        exceptions += formulas[i] != metric.formula
+        if formulas[i] != metric.formula and not (lane(plain, i) < INFINITE
+                                                  and is_ordinary(index, queries + i, LANES)):
+            exceptions |= 1u << i
     if not exceptions:
         return plain
     measure_vector(index, RESCALED, PAIRS, panel, queries, &rescaled)
     for i in range(LANES):
-        distances[i] = lane(rescaled if i < count and formulas[i] == RESCALED else plain, i)
+        distances[i] = lane(rescaled if exceptions >> i & 1 else plain, i)
     return load(distances)
 
 
