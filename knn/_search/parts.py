@@ -18,7 +18,10 @@ class Found(NamedTuple):
 
 def merge(parts: list[Found], k: int) -> Found:
     """The k best of consecutive parts. A stable sort leaves ties in the order of their rows."""
-    best = np.argsort(np.hstack([part.keys for part in parts]), axis=1, kind="stable")[:, :k]
+    order = [np.hstack([part.keys for part in parts])]
+    if np.isinf(order[0]).any():  # Keys that overflowed leave the order to the distances.
+        order.insert(0, np.hstack([part.distances for part in parts]))
+    best = np.lexsort(order)[:, :k]
     queries = np.arange(len(best))[:, None]
     return Found._make(
         None if arrays[0] is None else np.concatenate(arrays, axis=1)[queries, best]
