@@ -25,6 +25,9 @@ cdef enum:
     PANEL_ROWS = TILE_VECTORS * WORD_LANES
     SAMPLES = 5
     SAMPLE_ROWS = 128
+    SAMPLED = SAMPLES * SAMPLE_ROWS
+    GAUGES = 15  # pairs of rows, whose median extent is the usual one
+    WILD_EXTENT = 16  # usual extents from a usual row; a smaller one would cut heavy tails
 
 
 cdef struct Grid:
@@ -66,8 +69,39 @@ cdef inline Vector median_of_five(const Vector* v) noexcept nogil:
     return maximum(minimum(a, b), minimum(maximum(a, b), v[4]))
 
 
+cdef inline real extent(const Index* index, const real* a, const real* b) noexcept nogil:
+    """The width of a grid that spans two rows."""
+    cdef Vector widths = splat(0)
+    for v in range(vectors_in(index.d)):
+        widths = maximum(widths, absolute(load_nth(a, v, index.d, 0) - load_nth(b, v, index.d, 0))
+                         * load(<real*>index.metric.stretches + v * LANES))
+    return lane(greatest_lane(widths), 0)
+
+
 cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noexcept nogil:
-    """Span the widest column of a sample: the median of five, so that outliers do not count."""
+    """Span a sample of the rows. If wild ones stretch the grid, span it again without them."""
+    cdef const real* rows[SAMPLED]
+    cdef real[GAUGES] extents
+    cdef Py_ssize_t middle = 0, step = SAMPLED // (2 * GAUGES)
+    for i in range(SAMPLED):
+        rows[i] = X + i * index.n // SAMPLED * index.d
+    cdef double reach = 0, width = span_rows(grid, index, rows)
+    for i in range(GAUGES):
+        extents[i] = extent(index, rows[i * step], rows[i * step + SAMPLED // 2])
+    for _ in range(GAUGES // 2 + 1):  # Take out the least, up to the median.
+        for i in range(GAUGES):
+            middle = i if extents[i] < extents[middle] else middle
+        reach, extents[middle] = WILD_EXTENT * <double>extents[middle], INFINITE
+    cdef const real* usual_row = rows[middle * step]
+    if 0 < 2 * reach < width:
+        for i in range(SAMPLED):
+            if extent(index, rows[i], usual_row) > reach:
+                rows[i] = usual_row
+        span_rows(grid, index, rows)
+
+
+cdef inline double span_rows(Grid* grid, const Index* index, const real** rows) noexcept nogil:
+    """Span the widest column, and return its width: the median of five samples of the rows."""
     cdef Vector[SAMPLES] lows, highs, means, widths
     cdef const real* stretches = <real*>index.metric.stretches
     cdef double scale, below
@@ -77,8 +111,7 @@ cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noex
         for sample in range(SAMPLES):
             low, high, mean = splat(INFINITE), splat(-INFINITE), splat(0)
             for i in range(SAMPLE_ROWS):
-                row = (i * SAMPLES + sample) * index.n // (SAMPLES * SAMPLE_ROWS)
-                values = load_nth(X + row * index.d, v, index.d, 0)
+                values = load_nth(rows[i * SAMPLES + sample], v, index.d, 0)
                 low, high = minimum(low, values), maximum(high, values)
                 mean = fused_multiply_add(values, splat(1.0 / SAMPLE_ROWS), mean)
             lows[sample], highs[sample], means[sample] = low, high, mean
@@ -90,7 +123,8 @@ cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noex
               choose(less(low, high), (mean - low) / (high - low), splat(0.5)))
     for sample in range(SAMPLES):
         widths[sample] = greatest_lane(widths[sample])
-    grid.scale = (CODE_LEVELS - 1) / <double>lane(median_of_five(widths), 0)
+    cdef double width = lane(median_of_five(widths), 0)
+    grid.scale = (CODE_LEVELS - 1) / width
     for column in range(round_up(index.d, LANES)):
         scale = grid.scale * stretches[column]
         below = min(max(grid.scales[column], 0), 1) * (CODE_LEVELS - 1)
@@ -101,6 +135,7 @@ cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noex
             grid.scales[column] = <real>scale
         else:
             grid.origins[column] = grid.scales[column] = 0
+    return width
 
 
 cdef inline Vector add_size(Vector total, Vector diff, bint squares) noexcept nogil:
