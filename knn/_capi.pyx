@@ -110,7 +110,7 @@ cdef knn_status prepare(const knn_rows* rows, const knn_metric* metric, Algorith
         return KNN_BAD_METRIC
     spec[0] = IndexSpec(found_kernels(algorithm, rows.precision), rows.precision, rows.count,
                         rows.columns, rows.count, metric.p, metric.weights, NULL, NO_MISSING,
-                        NO_ROOT if metric.squared else WHOLE_ROOT, leaf_size, 1)
+                        NO_ROOT if metric.squared else WHOLE_ROOT, leaf_size, 1, False)
     return KNN_OK
 
 

@@ -24,13 +24,13 @@ from knn._kernels.simd cimport (ALL_LANES, EPSILON, INFINITE, LANES, SMALLEST, V
                                 greatest_lane, lane, lane_sum, least_lane, less, load, load_nth,
                                 load_some, lowest_bit, maximum, minimum, popcount, real, splat,
                                 store_some, unrolled, vectors_in)
-from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, MAXIMA, NOMINAL, NOT_FINITE, OK, SQUARES,
-                                   Formula, Index, Kernels, Metric, Search, Stage, Status)
+from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, LOAD_ROWS, MAXIMA, NOMINAL, NOT_FINITE, OK,
+                                   SQUARES, Formula, Index, Kernels, Metric, Search, Stage, Status)
 from knn._kernels.tile cimport FARTHEST_IN_BOXES, NEAREST_IN_BOXES, POINTS, Tile
 from knn._kernels.tree_batch cimport search_cost, search_tree
-from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, LOAD_ROWS, SCRATCH_PADDING, STRIP, Split,
-                                       Tree, box_of, boxes_in, copy_row, copy_rows, lay_out,
-                                       load_rows, slot_start)
+from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, SCRATCH_PADDING, STRIP, Split, Tree, box_of,
+                                       boxes_in, copy_row, copy_rows, lay_out, load_rows,
+                                       slot_start)
 
 
 cdef enum:

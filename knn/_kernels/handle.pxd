@@ -47,7 +47,7 @@ cdef inline void lay_out_handle(Handle* handle, const IndexSpec* spec, Arena* ar
     handle.kernels, handle.itemsize = spec.kernels, spec.itemsize
     index.n, index.d, index.bounded = spec.n, spec.d, spec.bounded
     index.leaf_size, index.build_threads = spec.leaf_size, spec.build_threads
-    index.given = Arrangement(NULL, NULL, NULL)
+    index.given, index.adopts = Arrangement(NULL, NULL, NULL), spec.adopts
     index.metric.weights = carve(arena, spec.d * spec.itemsize)
     index.metric.stretches = carve(arena, spec.d * spec.itemsize)
     index.metric.terms = <Term*>carve(arena, spec.d * sizeof(Term))

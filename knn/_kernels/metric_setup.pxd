@@ -22,6 +22,7 @@ cdef struct IndexSpec:
     Root root  # WHOLE_ROOT stands for any p-th root.
     Py_ssize_t leaf_size  # 0 for the default
     int build_threads
+    bint adopts
 
 
 cdef inline void choose_formula(Metric* metric, const IndexSpec* spec) noexcept nogil:

@@ -14,7 +14,7 @@ from .structs cimport NOT_FINITE, NO_MISSING, OK, Arrangement, Index, Search, St
 
 cdef struct RowStore:
     const real* rows
-    real* copy  # NULL if the rows are borrowed
+    real* copy  # NULL if the rows are borrowed or adopted
     Py_ssize_t part_rows, parts  # A part is one task of the build.
     Grid grid
 
@@ -31,7 +31,9 @@ cdef inline Py_ssize_t summary_size(const Index* index) noexcept nogil:
 cdef inline void lay_out_rows(Index* index, Arena* arena, bint owning) noexcept nogil:
     cdef RowStore stored
     index.store = carve(arena, sizeof(RowStore))
-    stored.copy = <real*>carve(arena, index.n * index.d * sizeof(real)) if owning else NULL
+    stored.copy = NULL
+    if owning and not index.adopts:
+        stored.copy = <real*>carve(arena, index.n * index.d * sizeof(real))
     stored.part_rows = round_up(max(256, 32768 // index.d), 64)
     stored.parts = (index.bounded - 1) // stored.part_rows + 1
     stored.grid.scale = stored.grid.words = 0
@@ -55,7 +57,7 @@ cdef inline Stage stage_of(const Index* index, int stage) noexcept nogil:
     cdef const RowStore* stored = <RowStore*>index.store
     if stage == 1:
         return Stage(stored.parts, min(stored.part_rows, index.bounded) * (index.d + 8)
-                     * (0.3 if stored.copy else 0.1))
+                     * (0.3 if stored.copy or stored.grid.words else 0.1))
     return Stage(stage <= 2, 0)
 
 

@@ -91,6 +91,7 @@ cdef struct Index:
     int build_threads
     Arrangement given  # read only while building
     Py_ssize_t bounded  # the first rows, which the box covers: all, except in a view's first try
+    bint adopts  # whether a scan keeps the rows where they are, and does not copy them
     void* lows  # the bounding box
     void* highs
     void* store  # the kernel's own struct
@@ -118,6 +119,10 @@ cdef struct Search:
     double time_limit
     int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
     int64_t* paths  # If set, gets each result's Path.
+
+
+cdef enum:
+    LOAD_ROWS = 1024  # rows in one task of a tree's first stage, the only one that reads them
 
 
 cdef struct Stage:

@@ -19,7 +19,6 @@ cdef enum:
     FAN_LEVELS = 4
     FAN = 1 << FAN_LEVELS  # boxes in a group
     STRIP = 32  # rows of a leaf that are measured at once
-    LOAD_ROWS = 1024  # rows in one task of the first stage
     SCRATCH_PADDING = 64  # values between the tasks' scratch, for vectors that run over
 
 
