@@ -44,7 +44,7 @@ class RowMap(Protocol):
     def fit(cls, training: Training) -> Self: ...
 
     def apply(self, rows: Floats, name: str, n_jobs: int | None) -> Floats:
-        """The mapped rows, in the same precision. Errors call them `name`."""
+        """A new array in the same precision, which an index may keep. Errors call it `name`."""
 
     def record(self) -> Record: ...
 

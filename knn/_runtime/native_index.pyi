@@ -4,6 +4,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from typing_extensions import disjoint_base
 
+from knn._runtime.records import StoredRows
 from knn._runtime.types import Array, Floats, Integers
 
 # Its name, p, root, weights, kinds, row map, and the rule for missing cells.
@@ -23,8 +24,8 @@ class NativeIndex:
     nbytes: Final[int]
     leaf_size: Final[int]
     @staticmethod
-    def of(is_tree: bool, X: Floats, metric: _Metric, leaf_size: int, n_jobs: int | None,
-           arrangement: _Arrangement | None) -> NativeIndex: ...
+    def of(is_tree: bool, X: Floats | StoredRows, metric: _Metric, leaf_size: int,
+           n_jobs: int | None, arrangement: _Arrangement | None, adopts: bool) -> NativeIndex: ...
     def box(self) -> Floats: ...
     def rows(self, arrangement: _Arrangement | None = None) -> Floats: ...
     def order(self) -> Array: ...

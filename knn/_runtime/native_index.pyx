@@ -16,10 +16,11 @@ from libc.string cimport memcpy, memset
 from knn._kernels.handle cimport (MOST_ROWS, begin_search, build_cost, build_serially, is_valid_k,
                                   new_handle, query_cost, search_serially, switch_to_listing)
 from knn._kernels.metric_setup cimport IndexSpec
-from knn._kernels.structs cimport (ARC, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN, BY_WALK, CAPPED,
-                                   COSINE, FILL_MISSING, HAS_MISSING, MEAN, NOMINAL, NOT_FINITE,
-                                   NO_MEMORY, NO_MISSING, NO_ROOT, OK, SKIP_MISSING, TOO_SLOW,
-                                   WHOLE_ROOT, Arrangement, Index, Kernels, Search, Status)
+from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
+                                   BY_WALK, CAPPED, COSINE, FILL_MISSING, HAS_MISSING, LOAD_ROWS,
+                                   MEAN, NOMINAL, NOT_FINITE, NO_MEMORY, NO_MISSING, NO_ROOT, OK,
+                                   SKIP_MISSING, TOO_SLOW, WHOLE_ROOT, Arrangement, Index, Kernels,
+                                   Search, Status)
 
 import numpy
 
@@ -27,6 +28,7 @@ from knn._runtime import threads
 from knn._runtime.dispatch import build_of
 from knn._runtime.errors import RowError, check_finite
 from knn._runtime.limits import check_memory
+from knn._runtime.records import StoredRows, need
 from knn._runtime.threads import run, thread_count
 
 
@@ -34,6 +36,7 @@ cdef enum:
     QUERY_BATCH = 192  # Brute force shares each pass over the rows among this many queries.
     TIME_LIMIT = 200_000_000  # nanoseconds
     SMALL_BUILD = 4096  # rows
+    PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
     FEW_RESULTS = 1 << 16
     FIRST_COUNTED_PAIRS = 0x7FFFFFFF  # of a query and a row; above MOST_ROWS
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
@@ -45,7 +48,7 @@ cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.fl
 
 KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_missing": HAS_MISSING}
 PATHS = {"walk": BY_WALK, "scan": BY_SCAN, "screen": BY_SCREEN, "packet": BY_PACKET,
-         "reuse": BY_REUSE}
+         "reuse": BY_REUSE, "far": BY_FAR_SEARCH}
 
 cdef dict ROOTS = {"root": WHOLE_ROOT, "none": NO_ROOT, "mean": MEAN, "cosine": COSINE, "arc": ARC}
 cdef dict MISSING_RULES = {None: NO_MISSING, "skip": SKIP_MISSING, "fill": FILL_MISSING}
@@ -124,14 +127,14 @@ cdef bint is_short(double nanoseconds) noexcept:
 
 
 cdef IndexSpec spec_for(Algorithm algorithm, Rows rows, metric) except *:
-    if not rows.values:
+    if not rows.count:
         raise TypeError("The kernels take only aligned, C-ordered arrays of floats.")
     if rows.count > MOST_ROWS:
         raise ValueError(f"X has {rows.count:,} rows, and an index holds {MOST_ROWS:,} at most.")
     _, p, root, weights, kinds, _, missing = <tuple>metric
     return IndexSpec(find_kernels(algorithm, rows.itemsize), rows.itemsize, rows.count,
                      rows.columns, rows.count, p, <double*>address(weights),
-                     <uint8_t*>address(kinds), MISSING_RULES[missing], ROOTS[root], 0, 1)
+                     <uint8_t*>address(kinds), MISSING_RULES[missing], ROOTS[root], 0, 1, False)
 
 
 cdef Arrangement as_arrangement(arrays) except *:
@@ -168,10 +171,16 @@ cdef class NativeIndex:
     """A built index. Only `of` makes one that can be searched."""
 
     @staticmethod
-    def of(bint is_tree, X, metric, Py_ssize_t leaf_size, n_jobs, arrangement):
+    def of(bint is_tree, X, metric, Py_ssize_t leaf_size, n_jobs, arrangement, bint adopts):
+        """A tree's `X` may be `StoredRows`. A scan that `adopts` keeps `X` in place of a copy."""
         cdef NativeIndex built = NativeIndex.__new__(NativeIndex)
-        cdef IndexSpec spec = spec_for(TREE if is_tree else BRUTE, plain_rows(X), metric)
-        spec.leaf_size = leaf_size
+        cdef Rows rows = plain_rows(X)
+        if is_tree and not rows.values and isinstance(X, StoredRows):
+            rows = Rows(NULL, X.shape[0], X.shape[1], X.dtype.itemsize, False)
+        cdef IndexSpec spec = spec_for(TREE if is_tree else BRUTE, rows, metric)
+        spec.leaf_size, spec.adopts = leaf_size, adopts
+        if adopts:
+            built.adopted = X
         if spec.n > SMALL_BUILD:
             spec.build_threads = thread_count(n_jobs)
         built.dtype, built.maps_rows = X.dtype, metric.row_map is not None
@@ -189,16 +198,39 @@ cdef class NativeIndex:
             raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
         if arrangement is not None:
             self.handle.index.given = as_arrangement(arrangement)
-        if is_thread_count(n_jobs) and is_short(build_cost(self.handle)):
+        if type(X) is not ndarray:
+            self.read_pieces(X, n_jobs)
+            self.share_stages(None, name, n_jobs, 1)
+        elif is_thread_count(n_jobs) and is_short(build_cost(self.handle)):
             check(build_serially(self.handle, address(X)), X, name, -1)
         else:
-            self.share_stages(X, name, n_jobs)
+            self.share_stages(X, name, n_jobs, 0)
 
-    cdef share_stages(self, X, str name, n_jobs):
+    cdef read_pieces(self, stored, n_jobs):
+        """A tree's first stage, on rows that are read a piece at a time."""
+        cdef Py_ssize_t n = self.handle.index.n, size = self.handle.index.d * self.handle.itemsize
+        cdef Py_ssize_t step = (PIECE_BYTES // (size * LOAD_ROWS) + 1) * LOAD_ROWS
+
+        def task(Py_ssize_t start, Py_ssize_t stop):
+            cdef Py_ssize_t first, last
+            cdef size_t origin  # where row 0 would lie
+            for piece in range(start, stop):
+                first, last = piece * step, min((piece + 1) * step, n)
+                rows = stored.read(first, last, 1)
+                origin = <size_t>address(rows) - first * size
+                with nogil:
+                    status = self.handle.kernels.build(
+                        &self.handle.index, <void*>origin, NULL, 0, first // LOAD_ROWS,
+                        (last - 1) // LOAD_ROWS + 1)
+                need(status == OK, "a cell")
+
+        run(task, (n - 1) // step + 1, min(step, n) * size, n_jobs)
+
+    cdef share_stages(self, X, str name, n_jobs, int number):
+        """The stages from `number` on."""
         scratch = empty(self.handle.index.scratch_size // 8 + 8)
         cdef const void* rows = address(X)
         cdef void* spare = address(scratch)
-        cdef int number = 0
 
         def task(Py_ssize_t start, Py_ssize_t stop):
             with nogil:
@@ -212,7 +244,7 @@ cdef class NativeIndex:
 
     @property
     def nbytes(self):
-        return self.handle.size
+        return self.handle.size + (0 if self.adopted is None else self.adopted.nbytes)
 
     @property
     def leaf_size(self):

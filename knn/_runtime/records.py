@@ -4,11 +4,13 @@ Each part writes its own record with literal keys, so that a rename cannot chang
 `from_record` checks every type, shape and range that a kernel would trust. See docs/saving.md.
 """
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from knn._runtime.types import FLOAT32, FLOAT64, Array, DType, Record
+from knn._runtime.types import FLOAT32, FLOAT64, Array, DType, Floats, Record
 
 FORMAT = 2
 _Shape = tuple[int | None, ...]
@@ -20,6 +22,19 @@ class DamagedError(ValueError):
 
 class NewerFormatError(ValueError):
     """A later release wrote the file."""
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class StoredRows:
+    """An index's rows, while `load` has their file open, so that they need not be held twice."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    read: Callable[[int, int, int | None], Floats]  # (first, stop, n_jobs), into a new array
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
 
 
 def need(condition: object, what: str) -> None:

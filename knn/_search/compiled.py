@@ -7,7 +7,7 @@ import numpy as np
 from knn._metrics.fitted import FittedMetric
 from knn._runtime.checks import check_count
 from knn._runtime.native_index import NativeIndex
-from knn._runtime.records import array, need, positions
+from knn._runtime.records import StoredRows, array, need, positions
 from knn._runtime.types import Array, Floats, Integers, Record
 from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queries, empty_neighbors
 
@@ -15,11 +15,16 @@ FEW_ROWS = 128  # A tree of no more rows is slower than a scan.
 
 
 class Scan:
-    """Measures every one of some `mapped` rows. See `Searcher`."""
+    """Measures every one of some `mapped` rows. See `Searcher`.
 
-    def __init__(self, fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> None:
+    If it `adopts` the array it makes no copy, so nobody else may hold that array's memory.
+    """
+
+    def __init__(
+        self, fitted: FittedMetric, mapped: Floats, n_jobs: int | None, adopts: bool = False
+    ) -> None:
         self.fitted, self._size, self.dtype = fitted, len(mapped), mapped.dtype
-        self.native = NativeIndex.of(False, mapped, fitted, 0, n_jobs, None)
+        self.native = NativeIndex.of(False, mapped, fitted, 0, n_jobs, None, adopts)
 
     def __len__(self) -> int:
         return self._size
@@ -85,15 +90,15 @@ class Tree(Scan):
     def __init__(
         self,
         fitted: FittedMetric,
-        mapped: Floats,
+        mapped: Floats | StoredRows,
         n_jobs: int | None,
         leaf_size: int | None,
         arrangement: tuple[Array, Array, Floats] | None = None,
     ) -> None:
         fitted.metric.check_tree()
-        self.fitted, self._size, self.dtype = fitted, len(mapped), mapped.dtype
+        self.fitted, self._size, self.dtype = fitted, mapped.shape[0], mapped.dtype
         leaf_size = 0 if leaf_size is None else min(check_count(leaf_size, "leaf_size"), self._size)
-        self.native = NativeIndex.of(True, mapped, fitted, leaf_size, n_jobs, arrangement)
+        self.native = NativeIndex.of(True, mapped, fitted, leaf_size, n_jobs, arrangement, False)
 
     def layout(self) -> tuple[Floats, Array, Array, Floats]:
         """The rows in the tree's order, their numbers, and each node's cut: column and value."""
@@ -119,10 +124,14 @@ class Tree(Scan):
 
 def from_record(record: Record) -> tuple[Scan, int]:
     """The searcher, and the width of its queries."""
-    rows = array(record["rows"], None, (None, None), "the rows")
+    is_stored = isinstance(rows := record["rows"], StoredRows)
+    if not is_stored:
+        rows = array(rows, None, (None, None), "the rows")
+    elif record["type"] == "BruteForce" or record["measure"]["gaps"]:
+        rows = rows.read(0, rows.shape[0], None)  # A tree of complete rows takes them in pieces.
     fitted, width = FittedMetric.from_record(record["measure"], rows)
     if record["type"] == "BruteForce":
-        return Scan(fitted, rows, None), width
+        return Scan(fitted, rows, None, adopts=is_stored), width
     (n, d), leaf_size = rows.shape, check_count(record["leaf_size"], "leaf_size")
     need(record["type"] == "KDTree" and leaf_size <= n, "the tree")
     order, listed = positions(record["order"], np.int32, n, n, "the row numbers"), np.zeros(n, bool)
