@@ -7,8 +7,8 @@ from typing import Any
 
 from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, Transformer, output_of, state_of
-from knn._runtime.records import DamagedError, NewerFormatError, pickled
-from knn._runtime.types import Array, Record
+from knn._runtime.records import DamagedError, NewerFormatError, StoredRows, pickled
+from knn._runtime.types import FLOAT32, FLOAT64, Array, Record
 from knn.classifier import KNeighborsClassifier
 from knn.indexes import BruteForce, Index, KDTree
 from knn.metric_learning import LMNN, NCA
@@ -22,6 +22,7 @@ __all__ = ["load", "save"]
 _INDEXES = {kind.__name__: kind for kind in (KDTree, BruteForce)}
 _ESTIMATORS = KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 _MODELS = {kind.__name__: kind for kind in (*_ESTIMATORS, NCA, LMNN, StandardScaler, MinMaxScaler)}
+_LARGE_BYTES = 1 << 22  # Fewer rows than this are quicker to read at once, and copy.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -37,6 +38,11 @@ def save(model_or_index: Index | Estimator[Any], path: str | os.PathLike[str]) -
         a parameter is refused, and so are subclasses and the objects of `knn.distributed`.
     path : str or os.PathLike
         The file to write. No extension is added to its name.
+
+    Raises
+    ------
+    ValueError
+        If `path` is a pipe, a socket or a device, which a file would replace.
 
     Examples
     --------
@@ -88,13 +94,33 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     path = os.fspath(path)
     try:
-        return _restored(json_values.decode(*container.read(path)))
+        with open(path, "rb") as file:
+            content, stored = container.read_header(file)
+            return _restored(json_values.decode(content, _read_but_rows(content, stored)))
     except DamagedError as error:
         raise ValueError(f"Cannot load {path!r}, which is damaged or not ours: {error}.") from None
     except NewerFormatError as error:
         raise ValueError(f"Cannot load {path!r}: {error}.") from None
     except _MALFORMED as error:
         raise ValueError(f"Cannot load {path!r}, which is damaged: {error!r}.") from error
+
+
+def _read_but_rows(content: Any, stored: list[container.StoredArray]) -> list[Any]:
+    """The arrays. A large index reads its rows itself, so that they are never held twice."""
+    fields = dict(content["dict"])
+    fields = dict(fields["index"].get("dict", ())) if "index" in fields else fields
+    rows = stored[fields["rows"]["array"]] if fields.get("type") in _INDEXES else None
+    return [
+        StoredRows(array.shape, array.dtype, array.read_rows)
+        if array is rows and _is_large_matrix(array)
+        else array.read()
+        for array in stored
+    ]
+
+
+def _is_large_matrix(array: container.StoredArray) -> bool:
+    is_matrix = len(array.shape) == 2 and array.dtype in (FLOAT32, FLOAT64)
+    return is_matrix and array.nbytes >= _LARGE_BYTES
 
 
 def _unfitted_record(model: Any) -> Record:

@@ -6,13 +6,13 @@ import os
 import re
 import struct
 import zlib
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from knn._runtime.records import FORMAT, DamagedError, check_format, need
 from knn._runtime.threads import run
-from knn._runtime.types import Array
+from knn._runtime.types import Array, DType
 
 _MAGIC = b"\x89KNN\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sIIQ")  # magic, format, the header's CRC-32, the header's size
@@ -22,6 +22,9 @@ _DTYPE = r"\|[biu]1|<[iu][248]|<f[248]|[<|][US][1-9]\d{0,7}|<[Mm]8\[\w+\]"
 
 def write(path: str, content: object, arrays: list[Array]) -> None:
     """Replace the file at `path` in one step, or leave it as it was."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        fault = f"Cannot save to {path!r}, which is a pipe, a socket or a device"
+        raise ValueError(f"{fault}. Save to a regular file, and copy that.")
     arrays = [np.asarray(array, array.dtype.newbyteorder("<"), "C") for array in arrays]
     if odd := [array.dtype for array in arrays if not re.fullmatch(_DTYPE, array.dtype.str)]:
         raise TypeError(f"Values of type {odd[0]} cannot be saved.")
@@ -54,38 +57,69 @@ def write(path: str, content: object, arrays: list[Array]) -> None:
 
 
 def read(path: str) -> tuple[Any, list[Array]]:
-    """The content and arrays. Nothing is allocated until the file's size has vouched for it."""
+    """The content and arrays."""
     with open(path, "rb") as file:
-        size, prefix = os.fstat(file.fileno()).st_size, file.read(_PREFIX.size)
-        if len(prefix) < _PREFIX.size or not prefix.startswith(_MAGIC):
-            raise DamagedError("it does not start as a file from knn.save does")
-        _, version, checksum, header_size = _PREFIX.unpack(prefix)
-        check_format(version)
-        need(header_size <= size, "its length")
-        text = file.read(header_size)
-        need(zlib.crc32(text) == checksum, "its header's checksum")
-        header, start = json.loads(text), file.tell()
-        for dtype, shape in header["arrays"]:
-            need(re.fullmatch(_DTYPE, dtype), "an array's type")
-            are_sizes = all(type(n) is int and 0 <= n <= size for n in shape)
-            need(len(shape) <= 8 and are_sizes, "a shape")
-        sizes = (np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in header["arrays"])
-        need(start + sum(sizes) == size, "its length")
-        arrays = [np.empty(shape, dtype) for dtype, shape in header["arrays"]]
-        blocks = [block for array in arrays for block in _blocks(array)]
-        offsets = np.cumsum([start, *map(len, blocks)]).tolist()
+        content, stored = read_header(file)
+        return content, [array.read() for array in stored]
 
-        def read_blocks(first: int, stop: int) -> None:
-            for i in range(first, stop):
-                count = os.preadv(file.fileno(), [blocks[i]], offsets[i])
-                need(count == len(blocks[i]), "its length")
-                need(zlib.crc32(blocks[i]) == header["checksums"][i], "an array's checksum")
 
-        run(read_blocks, len(blocks), size / 2 / max(len(blocks), 1), None)
-    for array in arrays:
+def read_header(file: BinaryIO) -> tuple[Any, list["StoredArray"]]:
+    """The content, and the arrays unread. The file's size vouches for theirs."""
+    size, prefix = os.fstat(file.fileno()).st_size, file.read(_PREFIX.size)
+    if len(prefix) < _PREFIX.size or not prefix.startswith(_MAGIC):
+        raise DamagedError("it does not start as a file from knn.save does")
+    _, version, checksum, header_size = _PREFIX.unpack(prefix)
+    check_format(version)
+    need(header_size <= size, "its length")
+    text = file.read(header_size)
+    need(zlib.crc32(text) == checksum, "its header's checksum")
+    header, offset, block, stored = json.loads(text), file.tell(), 0, []
+    for dtype, shape in header["arrays"]:
+        need(re.fullmatch(_DTYPE, dtype), "an array's type")
+        need(len(shape) <= 8 and all(type(n) is int and 0 <= n <= size for n in shape), "a shape")
+        nbytes = np.dtype(dtype).itemsize * math.prod(shape)
+        checksums = header["checksums"][block : (block := block - (-nbytes // _BLOCK))]
+        stored.append(StoredArray(file, offset, nbytes, checksums, np.dtype(dtype), tuple(shape)))
+        offset += nbytes
+    need(offset == size, "its length")
+    return header["content"], stored
+
+
+class StoredArray(NamedTuple):
+    """An array in an open file."""
+
+    file: BinaryIO
+    offset: int
+    nbytes: int
+    checksums: list[int]
+    dtype: DType
+    shape: tuple[int, ...]
+
+    def read(self) -> Array:
+        array = self._read_bytes(0, self.nbytes, None).view(self.dtype)
         if array.dtype.kind == "U":
-            need((array.ravel().view(np.uint32) <= 0x10FFFF).all(), "a text")
-    return header["content"], arrays
+            need((array.view(np.uint32) <= 0x10FFFF).all(), "a text")
+        return array.reshape(self.shape)
+
+    def read_rows(self, first: int, stop: int, n_jobs: int | None) -> Array:
+        size = self.nbytes // self.shape[0]
+        cells = self._read_bytes(first * size, stop * size, n_jobs).view(self.dtype)
+        return cells.reshape(-1, *self.shape[1:])
+
+    def _read_bytes(self, start: int, stop: int, n_jobs: int | None) -> Array:
+        """Whole blocks are read, for the sake of their checksums."""
+        first, skipped = divmod(start, _BLOCK)
+        raw = np.empty(min(stop + -stop % _BLOCK, self.nbytes) - first * _BLOCK, np.uint8)
+        blocks = _blocks(raw)
+
+        def read_blocks(begin: int, end: int) -> None:
+            for i, block in enumerate(blocks[begin:end], first + begin):
+                count = os.preadv(self.file.fileno(), [block], self.offset + i * _BLOCK)
+                need(count == len(block), "its length")
+                need(zlib.crc32(block) == self.checksums[i], "an array's checksum")
+
+        run(read_blocks, len(blocks), min(len(raw), _BLOCK) / 2 + 1, n_jobs)
+        return raw[skipped : skipped + stop - start]
 
 
 def _blocks(array: Array) -> list[memoryview]:
