@@ -5,11 +5,11 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
 import knn
+from benchmarks.timing import fastest
 
 Job = Callable[[], object]
 
@@ -77,16 +77,19 @@ def _megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
+def peak_of(job: Job) -> float:
+    """The most resident memory that a job adds, in megabytes."""
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = _megabytes("VmRSS")
+    job()
+    return _megabytes("VmHWM") - before
+
+
 def _measure(name: str, n: int) -> None:
     _JOBS[name](5000)()
     job, seconds = _JOBS[name](n), []
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _megabytes("VmRSS")
-    for _ in range(2):
-        start = perf_counter()
-        job()
-        seconds.append(perf_counter() - start)
-    print(min(seconds), _megabytes("VmHWM") - before)
+    peak = peak_of(lambda: seconds.append(fastest(job, 0, rounds=2)[0]))
+    print(seconds[0], peak)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Every private name of knn that the tests use, so that moving one changes only this file."""
 
+import gc
 from unittest import mock
 
 import numpy as np
@@ -22,8 +23,8 @@ run_in_ranges = threads.run
 def paths_taken(index, Q, k):
     """The paths that gave the answers of `index.query(Q, k, n_jobs=1)`.
 
-    They are among "packet", "screen", "scan" and "walk". A query that a packet or the screen gave
-    up counts for the path that then answered it.
+    They are among "packet", "screen", "scan", "walk" and "far". A query that a packet or the screen
+    gave up counts for the path that then answered it.
     """
     searcher, count = parts_of(index)[1], len(index if Q is None else np.atleast_2d(Q))
     queries = None if Q is None else np.ascontiguousarray(np.atleast_2d(Q), index.dtype)
@@ -92,3 +93,22 @@ def saved_content(path):
 def searches_copies(model):
     """Whether the model searches its equal training rows as one."""
     return model._state.copies is not None
+
+
+def adopts_rows(index):
+    """Whether the index keeps an array of its rows that was made before it, and no copy."""
+    return any(isinstance(held, np.ndarray) for held in gc.get_referents(parts_of(index)[1].native))
+
+
+def largest_read(function, *arguments):
+    """The most bytes that a call reads from a saved file into one array."""
+    with _spy(container.StoredArray, "_read_bytes") as read:
+        function(*arguments)
+    return max(stop - start for _, start, stop, _ in (call.args for call in read.call_args_list))
+
+
+def rewrite_saved(path, change):
+    """Change the arrays of a saved file in place, and give it new checksums."""
+    content, arrays = container.read(path)
+    change(arrays)
+    container.write(path, content, arrays)

@@ -1,11 +1,15 @@
-"""Results beyond memory, small stacks and leaks."""
+"""Results beyond memory, small stacks, leaks, and who owns an index's rows."""
 
+import pickle
 import sys
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from probes import adopts_rows
 from subprocesses import output_of
 
+import knn
 from knn import KNeighborsClassifier, NearestNeighbors
 
 
@@ -54,3 +58,29 @@ def pages_after(cycles):
 before = pages_after(500)
 print(pages_after(10_000) - before)"""
     assert int(output_of(script)) < 100
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis", "haversine", "gower"])
+@pytest.mark.parametrize("make", [knn.BruteForce, knn.build_index])
+def test_an_index_adopts_mapped_rows_and_never_the_callers(make, metric):
+    X = np.random.default_rng(0).random((1000, 2 if metric == "haversine" else 20))
+    X[0], X[1] = (
+        np.eye(X.shape[1])[0],
+        1 - np.eye(X.shape[1])[0],
+    )  # Gower's map then changes nothing.
+    Q, expected = X[:30] + 0.01, knn.pairwise_distances(X[:30] + 0.01, X, metric)
+    index = make(X, metric)
+    X[:] = 0
+    assert adopts_rows(index) == (metric != "euclidean" and isinstance(index, knn.BruteForce))
+    assert index.nbytes >= index.data.nbytes
+    assert_array_equal(index.query(Q, 3)[0], np.sort(expected)[:, :3])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_an_index_never_adopts_a_pickles_buffer(metric):
+    X, buffers = np.random.default_rng(0).random((40_000, 20)), []
+    data = pickle.dumps(index := knn.BruteForce(X, metric), 5, buffer_callback=buffers.append)
+    buffers = [bytearray(buffer) for buffer in buffers]
+    loaded = pickle.loads(data, buffers=buffers)
+    np.frombuffer(max(buffers, key=len), np.uint8)[:] = 0
+    assert_array_equal(loaded.data, index.data)
