@@ -344,18 +344,19 @@ cdef inline Vector measure_pairs(const Index* index, const real* panel, const Fo
     cdef const real* queries = panel + index.d * LANES
     cdef real[LANES] distances
     cdef Vector plain, rescaled
-    cdef unsigned exceptions = 0
+    cdef int exceptions = 0
     measure_vector(index, metric.formula, PAIRS, panel, queries, &plain)
     plain = take_root(metric, root_of(metric, metric.formula), plain)
     for i in range(count):
-        if formulas[i] != metric.formula and not (lane(plain, i) < INFINITE
-                                                  and is_ordinary(index, queries + i, LANES)):
-            exceptions |= 1u << i
+        exceptions += formulas[i] != metric.formula
     if not exceptions:
         return plain
     measure_vector(index, RESCALED, PAIRS, panel, queries, &rescaled)
-    for i in range(LANES):
-        distances[i] = lane(rescaled if exceptions >> i & 1 else plain, i)
+    store(distances, plain)
+    for i in range(count):
+        if formulas[i] == RESCALED and not (distances[i] < INFINITE
+                                            and is_ordinary(index, queries + i, LANES)):
+            distances[i] = lane(rescaled, i)
     return load(distances)
 
 

@@ -152,7 +152,7 @@ cdef inline Py_ssize_t same_leaf_run(const RoutedQuery* routed, Py_ssize_t count
 
 
 cdef inline bint answer_packet(const Index* index, const Search* search, Py_ssize_t start,
-                               const RoutedQuery* routed, Py_ssize_t count,
+                               const RoutedQuery* routed, Py_ssize_t count, bint plain,
                                real limit) noexcept nogil:
     cdef PacketWalk state
     cdef const real* queries[LANES]
@@ -161,7 +161,7 @@ cdef inline bint answer_packet(const Index* index, const Search* search, Py_ssiz
         assign_lane(&state.packet, i, search, start + routed[i].query, 0)
     for i in range(LANES):
         queries[i] = <real*>search.queries + (start + routed[min(i, count - 1)].query) * index.d
-    for i in range(count):
+    for i in range(0 if plain else count):
         if routed[i].formula == RESCALED and not is_ordinary(index, queries[i], 1):
             return False
     pack_vector(queries, index.d, <real*>state.queries, LANES)
@@ -229,7 +229,7 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
             if run >= LEAST_PACKED and not same_point(
                     queries + routed[i].query * index.d, queries + routed[i + 1].query * index.d,
                     1, index.d):
-                if answer_packet(index, search, start, routed + i, run, limit):
+                if answer_packet(index, search, start, routed + i, run, plain, limit):
                     i, query = i + run, NULL
                     continue
                 resume += PAUSE
