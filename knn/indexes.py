@@ -14,7 +14,7 @@ from knn._runtime.native_index import NativeIndex, plain_width
 from knn._runtime.records import pickled, unpickled
 from knn._runtime.types import Data, DType, Floats, Integers, Parameters, Record
 from knn._search import compiled
-from knn._search.choice import build_scan, build_searcher
+from knn._search.choice import build_searcher
 from knn._search.compiled import Scan, Tree
 from knn._search.searcher import as_radii, check_k
 
@@ -259,7 +259,7 @@ class BruteForce(Index):
         self, X: Data, metric: str = "euclidean", n_jobs: int | None = None, **params: Data | None
     ) -> None:
         schema, fitted, mapped = _read_rows(X, metric, params, n_jobs)
-        self._hold(schema, build_scan(fitted, mapped, n_jobs))
+        self._hold(schema, Scan(fitted, mapped, n_jobs, fitted.row_map is not None))
 
 
 def build_index(

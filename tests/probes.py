@@ -102,9 +102,9 @@ def adopts_rows(index):
 
 def largest_read(function, *arguments):
     """The most bytes that a call reads from a saved file into one array."""
-    with _spy(container.StoredArray, "_read_bytes") as read:
+    with _spy(container.StoredArray, "_fill") as read:
         function(*arguments)
-    return max(stop - start for _, start, stop, _ in (call.args for call in read.call_args_list))
+    return max(call.args[1].nbytes for call in read.call_args_list)
 
 
 def rewrite_saved(path, change):

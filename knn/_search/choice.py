@@ -33,15 +33,15 @@ def build_searcher(
     if algorithm == "kd_tree":
         fitted.metric.check_tree()
     if algorithm == "brute" or fitted.missing or not fitted.metric.tree:
-        return build_scan(fitted, mapped, n_jobs)
+        return _build_scan(fitted, mapped, n_jobs)
     if (is_tree := algorithm == "kd_tree" or _suits_a_tree(*mapped.shape)) is None:
         return _build_faster(fitted, mapped, leaf_size, n_jobs)
     if is_tree:
         return Tree(fitted, mapped, n_jobs, leaf_size)
-    return build_scan(fitted, mapped, n_jobs)
+    return _build_scan(fitted, mapped, n_jobs)
 
 
-def build_scan(fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> Scan:
+def _build_scan(fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> Scan:
     return Scan(fitted, mapped, n_jobs, adopts=fitted.row_map is not None)
 
 
@@ -69,13 +69,13 @@ def _build_faster(
             tree_cost = _tree_cost(rows, sample, trials)
             del sample
         except RowError:  # The real build names the fault by its own row.
-            return build_scan(fitted, rows, n_jobs)
+            return _build_scan(fitted, rows, n_jobs)
         # A small sample flatters the tree, so only a loss is taken on its word.
         if step <= 2 * _LEAST_STEP or tree_cost > screen_cost + n * row_cost:
             break
         step = max(_LEAST_STEP, step // 8)
     if tree_cost >= min(screen_cost, n * row_cost):
-        scan = build_scan(fitted, rows, n_jobs)
+        scan = _build_scan(fitted, rows, n_jobs)
         # Short of a sure loss, it depends on how well the screen does on this data.
         is_lost = tree_cost > screen_cost + n * row_cost
         if is_lost or tree_cost > screen_cost + scan.effort(trials, _K + 1) * row_cost:

@@ -17,7 +17,7 @@ from knn._runtime.types import Array, DType
 _MAGIC = b"\x89KNN\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sIIQ")  # magic, format, the header's CRC-32, the header's size
 _BLOCK = 1 << 18
-_DTYPE = r"\|[biu]1|<[iu][248]|<f[248]|[<|][US][1-9]\d{0,7}|<[Mm]8\[\w+\]"
+_DTYPE = re.compile(r"\|[biu]1|<[iu][248]|<f[248]|[<|][US][1-9]\d{0,7}|<[Mm]8\[\w+\]")
 
 
 def write(path: str, content: object, arrays: list[Array]) -> None:
@@ -26,7 +26,7 @@ def write(path: str, content: object, arrays: list[Array]) -> None:
         fault = f"Cannot save to {path!r}, which is a pipe, a socket or a device"
         raise ValueError(f"{fault}. Save to a regular file, and copy that.")
     arrays = [np.asarray(array, array.dtype.newbyteorder("<"), "C") for array in arrays]
-    if odd := [array.dtype for array in arrays if not re.fullmatch(_DTYPE, array.dtype.str)]:
+    if odd := [array.dtype for array in arrays if not _DTYPE.fullmatch(array.dtype.str)]:
         raise TypeError(f"Values of type {odd[0]} cannot be saved.")
     blocks = [block for array in arrays for block in _blocks(array)]
     checksums = [0] * len(blocks)
@@ -75,11 +75,11 @@ def read_header(file: BinaryIO) -> tuple[Any, list["StoredArray"]]:
     need(zlib.crc32(text) == checksum, "its header's checksum")
     header, offset, block, stored = json.loads(text), file.tell(), 0, []
     for dtype, shape in header["arrays"]:
-        need(re.fullmatch(_DTYPE, dtype), "an array's type")
+        need(_DTYPE.fullmatch(dtype), "an array's type")
         need(len(shape) <= 8 and all(type(n) is int and 0 <= n <= size for n in shape), "a shape")
-        nbytes = np.dtype(dtype).itemsize * math.prod(shape)
+        nbytes = (cell := np.dtype(dtype)).itemsize * math.prod(shape)
         checksums = header["checksums"][block : (block := block - (-nbytes // _BLOCK))]
-        stored.append(StoredArray(file, offset, nbytes, checksums, np.dtype(dtype), tuple(shape)))
+        stored.append(StoredArray(file, offset, nbytes, checksums, cell, tuple(shape)))
         offset += nbytes
     need(offset == size, "its length")
     return header["content"], stored
@@ -96,30 +96,30 @@ class StoredArray(NamedTuple):
     shape: tuple[int, ...]
 
     def read(self) -> Array:
-        array = self._read_bytes(0, self.nbytes, None).view(self.dtype)
+        self._fill(array := np.empty(self.shape, self.dtype), 0, None)
         if array.dtype.kind == "U":
-            need((array.view(np.uint32) <= 0x10FFFF).all(), "a text")
-        return array.reshape(self.shape)
+            need((array.ravel().view(np.uint32) <= 0x10FFFF).all(), "a text")
+        return array
 
     def read_rows(self, first: int, stop: int, n_jobs: int | None) -> Array:
-        size = self.nbytes // self.shape[0]
-        cells = self._read_bytes(first * size, stop * size, n_jobs).view(self.dtype)
-        return cells.reshape(-1, *self.shape[1:])
-
-    def _read_bytes(self, start: int, stop: int, n_jobs: int | None) -> Array:
         """Whole blocks are read, for the sake of their checksums."""
-        first, skipped = divmod(start, _BLOCK)
-        raw = np.empty(min(stop + -stop % _BLOCK, self.nbytes) - first * _BLOCK, np.uint8)
-        blocks = _blocks(raw)
+        size = self.nbytes // self.shape[0]
+        (block, skipped), end = divmod(first * size, _BLOCK), stop * size
+        raw = np.empty(min(end + -end % _BLOCK, self.nbytes) - block * _BLOCK, np.uint8)
+        self._fill(raw, block, n_jobs)
+        rows = raw[skipped : skipped + (stop - first) * size].view(self.dtype)
+        return rows.reshape(-1, *self.shape[1:])
 
-        def read_blocks(begin: int, end: int) -> None:
-            for i, block in enumerate(blocks[begin:end], first + begin):
+    def _fill(self, target: Array, first_block: int, n_jobs: int | None) -> None:
+        blocks = _blocks(target)
+
+        def read_blocks(first: int, stop: int) -> None:
+            for i, block in enumerate(blocks[first:stop], first_block + first):
                 count = os.preadv(self.file.fileno(), [block], self.offset + i * _BLOCK)
                 need(count == len(block), "its length")
                 need(zlib.crc32(block) == self.checksums[i], "an array's checksum")
 
-        run(read_blocks, len(blocks), min(len(raw), _BLOCK) / 2 + 1, n_jobs)
-        return raw[skipped : skipped + stop - start]
+        run(read_blocks, len(blocks), _BLOCK / 2, n_jobs)
 
 
 def _blocks(array: Array) -> list[memoryview]:
