@@ -25,14 +25,14 @@ from knn._kernels.simd cimport (ALL_LANES, EPSILON, INFINITE, LANES, SMALLEST, V
                                 greatest_lane, lane, lane_sum, least_lane, less, load, load_nth,
                                 load_some, lowest_bit, maximum, minimum, popcount, real, splat,
                                 store_some, unrolled, vectors_in)
-from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, HAS_MISSING, MAXIMA, NOMINAL, NOT_FINITE,
-                                   NO_MISSING, OK, SQUARES, Formula, Index, Kernels, Metric, Search,
-                                   Stage, Status)
+from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, HAS_MISSING, LOAD_ROWS, MAXIMA, NOMINAL,
+                                   NOT_FINITE, NO_MISSING, OK, SQUARES, Formula, Index, Kernels,
+                                   Metric, Search, Stage, Status)
 from knn._kernels.tile cimport FARTHEST_IN_BOXES, NEAREST_IN_BOXES, POINTS, Tile
 from knn._kernels.tree_batch cimport search_cost, search_tree
-from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, LOAD_ROWS, SCRATCH_PADDING, STRIP, Split,
-                                       Tree, box_of, boxes_in, copy_row, copy_rows, lay_out,
-                                       load_rows, scratch_reals, slot_start)
+from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, SCRATCH_PADDING, STRIP, Split, Tree, box_of,
+                                       boxes_in, copy_row, copy_rows, lay_out, load_rows,
+                                       scratch_reals, slot_start)
 
 
 cdef enum:

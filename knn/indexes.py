@@ -259,7 +259,7 @@ class BruteForce(Index):
         self, X: Data, metric: str = "euclidean", n_jobs: int | None = None, **params: Data | None
     ) -> None:
         schema, fitted, mapped = _read_rows(X, metric, params, n_jobs)
-        self._hold(schema, Scan(fitted, mapped, n_jobs))
+        self._hold(schema, Scan(fitted, mapped, n_jobs, fitted.row_map is not None))
 
 
 def build_index(
