@@ -40,11 +40,11 @@ class Scan:
     def nearest_of(self, rows: Integers, k: int, n_jobs: int | None) -> Neighbors:
         return self.search(self.rows_at(rows), slice(0, len(rows)), k, n_jobs, "X")
 
-    def only(self, rows: Integers) -> "Scan":
+    def only(self, rows: Integers, n_jobs: int | None) -> "Scan":
         """A searcher of these own rows, in this order, that measures every query as this does."""
-        mapped = self.rows_at(rows)
+        fitted, mapped = self.fitted, self.rows_at(rows)
         is_tree = isinstance(self, Tree) and len(rows) > FEW_ROWS
-        return Tree(self.fitted, mapped, None, None) if is_tree else Scan(self.fitted, mapped, None)
+        return Tree(fitted, mapped, n_jobs, None) if is_tree else Scan(fitted, mapped, n_jobs)
 
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
         return self.native.list_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)

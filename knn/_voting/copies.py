@@ -32,7 +32,9 @@ class Copies(NamedTuple):
     targets: Floats | None  # by training row
 
 
-def find_copies(searcher: Scan, codes: list[Integers], targets: Floats | None) -> Copies | None:
+def find_copies(
+    searcher: Scan, codes: list[Integers], targets: Floats | None, n_jobs: int | None = None
+) -> Copies | None:
     """None if a sample shows too few. That changes the speed, and the answers only by rounding."""
     if len(searcher) < _LEAST_ROWS:
         return None
@@ -42,16 +44,22 @@ def find_copies(searcher: Scan, codes: list[Integers], targets: Floats | None) -
     set_of, firsts = number_rows(searcher.rows())
     if codes:
         set_of, firsts = _refined(set_of, codes)
-    return Copies(searcher.only(firsts), firsts, set_of, sets_of(set_of, firsts, targets), targets)
+    sets = sets_of(set_of, firsts, targets)
+    return Copies(searcher.only(firsts, n_jobs), firsts, set_of, sets, targets)
 
 
-def sets_of(set_of: Integers, firsts: Integers, targets: Floats | None) -> Sets:
-    counts = np.bincount(set_of)
+def sets_of(
+    set_of: Integers, firsts: Integers, targets: Floats | None, sizes: Integers | None = None
+) -> Sets:
+    """With `sizes`, each member stands for so many rows."""
+    counts = np.bincount(set_of, sizes).astype(np.int64, copy=False)
     if targets is None:
         return Sets(counts, None)
     # Halves cannot overflow, and offsets from the first row keep a mean of equal values exact.
     halves = targets[firsts] / 2
     offsets = (targets / 2 - halves[set_of]) / counts[set_of, None]
+    if sizes is not None:
+        offsets *= sizes[:, None]
     return Sets(counts, 2 * (halves + np.column_stack([np.bincount(set_of, c) for c in offsets.T])))
 
 
