@@ -12,6 +12,11 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
+try:
+    import dask.distributed  # noqa: F401
+except ImportError as error:
+    raise ImportError('knn.distributed needs Dask. In a clone: pip install ".[dask]"') from error
+
 from knn import classifier, regressor
 from knn._data.labels import Labels
 from knn._data.preprocessor import Preprocessor
@@ -22,14 +27,17 @@ from knn._metrics.table import given, named
 from knn._runtime.docstrings import fill_docstrings
 from knn._runtime.errors import Renumbered
 from knn._runtime.records import pickled
-from knn._runtime.types import Array, Data, Record, VoteWeights
-from knn._search.parts import Found
+from knn._runtime.types import Array, Data, Record
 from knn._voting.outcomes import Classes, Values
-from knn._voting.votes import Ballots, NeighborLists, TieBreak, weigh
-from knn.distributed.sharded_index import Lazy, ShardedIndex, compute, delayed, split
-from knn.distributed.shards import Block, Shard as Shard
+from knn._voting.votes import TieBreak
+from knn.distributed import voting
+from knn.distributed.blocks import Lazy, changed_source, compute, delayed, is_lazy, read_together
+from knn.distributed.sharded_index import Form, ShardedIndex, split
+from knn.distributed.shards import Shard as Shard
 
 __all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "build_index"]
+
+_CHOOSE_K = "Give n_neighbors as a number, and compare numbers by score on held-out rows."
 
 
 def build_index(
@@ -68,12 +76,12 @@ def build_index(
     >>> knn.distributed.build_index(X).query([[49.75]], k=2)
     (array([[0.25, 0.75]]), array([[50, 49]]))
     """
-    preprocessor, X, _ = split(X, ..., given(metric) or named(metric), None, "the index")
+    preprocessor, X, _ = split(X, None, given(metric) or named(metric), None, "the index")
     return ShardedIndex(preprocessor, X, [], params, ("auto", leaf_size))
 
 
-def _refuse(what: str) -> NoReturn:
-    raise ValueError(f"{what} is not supported by knn.distributed.")
+def _refuse(what: str, advice: str) -> NoReturn:
+    raise ValueError(f"{what} is not supported by knn.distributed. {advice}")
 
 
 class _Sharded(NeighborPredictor[Known]):
@@ -113,16 +121,47 @@ class _Sharded(NeighborPredictor[Known]):
         distances, indices = self._shards.neighbors(X, "X", self._k(n_neighbors, False))
         return (distances, indices) if return_distance else indices
 
+    def score(self, X: Lazy, y: Lazy, sample_weight: Lazy = None) -> float:
+        """Measure the accuracy of a classifier's predictions for `X`, or R² of a regressor's.
+
+        The Dask arrays among the arguments are read once, together, and the workers hold them
+        until the score is known. The predictions and `y` gather on the client.
+
+        Parameters
+        ----------
+        X : Dask array or array-like of shape (n_queries, n_features)
+            The queries.
+        y : Dask array or array-like of shape (n_queries,) or (n_queries, n_outputs)
+            The true labels or values.
+        {sample_weight}
+
+        Returns
+        -------
+        score : float
+            What the local estimator's `score` gives. It is 1 for exact predictions.
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> import knn
+        >>> X = da.arange(100.0, chunks=25).reshape(100, 1)
+        >>> knn.distributed.KNeighborsRegressor(1).fit(X, X[:, 0]).score(X, X[:, 0])
+        1.0
+        """
+        given = {"X": X, "y": y, "sample_weight": sample_weight}
+        lazy = {name: value for name, value in given.items() if is_lazy(value, name) and value.ndim}
+        return float(super().score(**given | read_together(**lazy)))  # type: ignore[misc]
+
     def kneighbors_graph(self, *_: object, **__: object) -> NoReturn:
         """Raise `ValueError`, because this is not supported here. Use `kneighbors`."""
-        _refuse("kneighbors_graph")
+        _refuse("kneighbors_graph", "Use kneighbors.")
 
     def explain(self, X: Data) -> NoReturn:
         """Raise `ValueError`, because this is not supported here. Use `kneighbors`."""
-        _refuse("explain")
+        _refuse("explain", "Use kneighbors.")
 
     def _score_ks(self, *_: object, **__: object) -> NoReturn:
-        _refuse("select_k")
+        _refuse("select_k", _CHOOSE_K)
 
     @property
     def _shards(self) -> ShardedIndex:
@@ -130,20 +169,26 @@ class _Sharded(NeighborPredictor[Known]):
 
     def _checked_count(self, n_neighbors: int | str) -> int | str:
         if isinstance(n_neighbors, str):
-            _refuse(f"n_neighbors={n_neighbors!r}")
+            _refuse(f"n_neighbors={n_neighbors!r}", _CHOOSE_K)
         return super()._checked_count(n_neighbors)
 
-    def _split(self, X: Lazy, y: Lazy) -> tuple[Preprocessor, Lazy, list[tuple[Lazy, int]]]:
+    def _answer(self, X: Lazy, decide: voting.Decide, form: Form) -> Lazy:
+        tasks = voting.tasks_for(self._state.outcome.ties, self.weights, decide)
+        return self._shards.answer(X, "X", self._k(None, False), tasks, [form])[0]
+
+    def _split(
+        self, X: Lazy, y: Lazy, convert: Callable[[Data, int], Array]
+    ) -> tuple[Preprocessor, Lazy, list[tuple[Lazy, int]]]:
         """The preprocessor, `X` in blocks of rows, and the same blocks of `y`."""
-        for name, supported in (
-            ("columns", self.columns is None),
-            ("missing", self.missing in ("auto", "error")),
-            ("feature_weights", not isinstance(self.feature_weights, str)),
-            ("n_jobs", self.n_jobs in (None, -1)),
+        for name, supported, advice in (
+            ("columns", self.columns is None, "Pass only the numeric columns to use."),
+            ("missing", self.missing in ("auto", "error"), "Fill the missing cells in."),
+            ("feature_weights", not isinstance(self.feature_weights, str), "Pass the weights."),
+            ("n_jobs", self.n_jobs in (None, -1), "Leave it out, and set the workers' threads."),
         ):
             if not supported:
-                _refuse(f"{name}={getattr(self, name)!r}")
-        return split(X, y, self._checked_metric(), self.scale, type(self).__name__)
+                _refuse(f"{name}={getattr(self, name)!r}", advice)
+        return split(X, (y, convert), self._checked_metric(), self.scale, type(self).__name__)
 
     def _shard(
         self, preprocessor: Preprocessor, X: Lazy, targets: list[Lazy], outcome: Known
@@ -213,7 +258,7 @@ class KNeighborsClassifier(_Sharded[Classes], classifier.KNeighborsClassifier):
         >>> model.predict(X[48:52]).compute().tolist()
         [False, False, True, True]
         """
-        return self._answer(X, False, ((), self.classes_.dtype))
+        return self._elect(X, False, ((), self.classes_.dtype))
 
     def predict_proba(self, X: Lazy) -> Lazy:
         """Give each class's share of the vote of each query's neighbours.
@@ -237,21 +282,25 @@ class KNeighborsClassifier(_Sharded[Classes], classifier.KNeighborsClassifier):
         >>> model.predict_proba([[50.5]])
         array([[0.25, 0.75]])
         """
-        return self._answer(X, True, (self.classes_.shape, np.float64))
+        return self._elect(X, True, (self.classes_.shape, np.float64))
 
     def _fit(self, X: Lazy, y: Lazy) -> Fitted[Classes]:
         ties = TieBreak.of(self.tie_break, self.random_state)
-        preprocessor, X, blocks = self._split(X, y)
+        preprocessor, X, blocks = self._split(X, y, as_labels)
         tallies = compute(*(delayed(_tally)(*block) for block in blocks))
         listed, counts = map(np.concatenate, zip(*tallies, strict=True))
         labels = Labels.of_tallies(listed, counts, self.class_weight)
         classes = delayed(labels.classes)
-        codes = [delayed(np.searchsorted)(classes, block) for block, _ in blocks]
+        codes = [delayed(_codes)(classes, block) for block, _ in blocks]
         return self._shard(preprocessor, X, codes, Classes([labels], ties))
 
-    def _answer(self, X: Lazy, probabilities: bool, form: Any) -> Lazy:
-        finish = functools.partial(_elect, self._state.outcome, self.weights, probabilities)
-        return self._shards.answer(X, "X", self._k(None, False), finish, [form])[0]
+    def _elect(self, X: Lazy, probabilities: bool, form: Form) -> Lazy:
+        (labels,) = (outcome := self._state.outcome).outputs
+        if not labels.sizes.any():  # A pickle of 0.1.0 has them only in its shards.
+            count = functools.partial(_class_sizes, len(labels.classes))
+            sizes = np.sum(self._shards.ask_shards(count), axis=0)
+            outcome = outcome._replace(outputs=[labels._replace(sizes=sizes)])
+        return self._answer(X, functools.partial(voting.elect, outcome, probabilities), form)
 
 
 class KNeighborsRegressor(_Sharded[Values], regressor.KNeighborsRegressor):
@@ -300,11 +349,10 @@ class KNeighborsRegressor(_Sharded[Values], regressor.KNeighborsRegressor):
         array([20., 22.])
         """
         form = self._state.outcome.targets.shape[1:], np.float64
-        finish = functools.partial(_mean, self._state.outcome, self.weights)
-        return self._shards.answer(X, "X", self._k(None, False), finish, [form])[0]
+        return self._answer(X, functools.partial(voting.mean, self._state.outcome), form)
 
     def _fit(self, X: Lazy, y: Lazy) -> Fitted[Values]:
-        preprocessor, X, blocks = self._split(X, y)
+        preprocessor, X, blocks = self._split(X, y, as_targets)
         targets = [delayed(_checked)(as_targets, *block) for block in blocks]
         outcome = Values.of(np.empty((0, *np.shape(y)[1:])), self.tie_break)
         return self._shard(preprocessor, X, targets, outcome)
@@ -317,37 +365,20 @@ def _checked(convert: Callable[[Array, int], Array], block: Array, first: int) -
 
 def _tally(block: Array, first: int) -> tuple[Array, Array]:
     if block.ndim != 1:
-        _refuse("y with several columns of labels")
+        _refuse("y with columns of labels", "Fit a model to each column, such as y[:, 0].")
     labels = Labels.encode(_checked(as_labels, block, first))
     return labels.classes, np.bincount(labels.codes)
 
 
-def _ballots(weights: VoteWeights, found: Found, queries: Block) -> tuple[Ballots, Array]:
-    """Ballots that name the neighbours by their places among their own targets; and those."""
-    assert found.targets is not None
-    places = np.arange(found.indices.size).reshape(found.indices.shape)
-    with Renumbered(queries.first):
-        weighed = weigh(found.distances, weights)
-    ballots = Ballots(
-        NeighborLists(found.distances, places), weighed, None, np.array(places.shape[1:]), 1
-    )
-    return ballots, found.targets.reshape(places.size, *found.targets.shape[2:])
+def _codes(classes: Array, block: Array) -> Array:
+    codes = np.minimum(np.searchsorted(classes, block), len(classes) - 1)
+    if (classes[codes] != block).any():
+        raise changed_source("a label that the fit did not see")
+    return codes
 
 
-def _elect(
-    outcome: Classes, weights: VoteWeights, probabilities: bool, found: Found, queries: Block
-) -> list[Array]:
-    ballots, codes = _ballots(weights, found, queries)
-    ballots = ballots._replace(draws=outcome.ties.draw(queries.rows))
-    outcome = outcome._replace(outputs=[labels := outcome.outputs[0]._replace(codes=codes)])
-    if probabilities:
-        return outcome.shares(ballots)
-    return [labels.classes[outcome.winners(ballots)[0][:, 0]]]
-
-
-def _mean(outcome: Values, weights: VoteWeights, found: Found, queries: Block) -> list[Array]:
-    ballots, targets = _ballots(weights, found, queries)
-    return [outcome._replace(targets=targets).means(ballots)[0].reshape(-1, *targets.shape[1:])]
+def _class_sizes(n_classes: int, shard: Shard) -> Array:
+    return np.bincount(shard.columns, minlength=n_classes)
 
 
 fill_docstrings(globals())

@@ -1,11 +1,11 @@
 """An index whose shards live on Dask workers, and the task graph of a query."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -19,74 +19,74 @@ from knn._metrics.table import METRICS, Metric
 from knn._runtime.errors import Renumbered
 from knn._runtime.limits import check_memory
 from knn._runtime.records import pickled, unpickled
-from knn._runtime.types import Array, Parameters, Record
+from knn._runtime.types import Array, Data, Floats, Parameters, Record
 from knn._search.parts import Found, merge
 from knn._search.searcher import check_k
+from knn.distributed import blocks
+from knn.distributed.blocks import Lazy, blocks_of, compute, delayed, is_lazy
 from knn.distributed.shards import Block, How, Shard, encode
 
-try:
-    import dask
-    import dask.array as da
-except ModuleNotFoundError as error:
-    raise ImportError('knn.distributed needs Dask. In a clone: pip install ".[dask]"') from error
-
-Lazy: TypeAlias = Any  # A Dask array or a delayed value. Dask has few annotations.
-# From a block's merged neighbours and its queries to arrays with a row for each query.
-Finish: TypeAlias = Callable[[Found, Block], Sequence[Array]]
+Given: TypeAlias = tuple[Lazy, Callable[[Data, int], Array]]  # y, and its check if it is not lazy
 # One array's shape after its first axis, and its type.
 Form: TypeAlias = tuple[tuple[int, ...], DTypeLike]
 
-delayed: Any = functools.partial(dask.delayed, traverse=False)
-compute: Any = dask.compute
-
 _FAN_IN = 8
-_ROUND_BYTES = 1 << 23  # of NumPy queries in one graph: Dask warns of larger graphs
 _TASKS_A_SHARD, _LEAST_QUERIES, _MOST_NEIGHBORS = 8, 384, 1 << 19
 
 
-def in_row_blocks(array: Lazy) -> Lazy:
-    """A Dask array of known chunk sizes, chunked only by rows."""
-    if any(map(math.isnan, array.shape)):
-        array = array.copy().compute_chunk_sizes()
-    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) if array.size else array
+def _merge(k: int, *parts: Found) -> Found:
+    return merge(list(parts), k)
 
 
-def blocks_of(array: Lazy) -> list[tuple[Lazy, int]]:
-    """The blocks that have rows, and the number of each one's first row."""
-    firsts = itertools.accumulate(array.chunks[0], initial=0)
-    listed = zip(array.to_delayed().ravel(), firsts, array.chunks[0], strict=False)
-    return [(block, first) for block, first, count in listed if count]
+class Tasks(NamedTuple):
+    """What is done for a block of queries: on each shard, to several results, and to the last."""
+
+    finish: Callable[[Any, Block], Sequence[Array]]  # Each array has a row for each query.
+    search: Callable[[Shard, Block, int, Floats], Any] = Shard.search
+    merge: Callable[..., Any] = _merge
 
 
 def split(
-    X: Lazy, y: Lazy, metric: Metric, scale: str | None, owner: str
+    X: Lazy, y: Given | None, metric: Metric, scale: str | None, owner: str
 ) -> tuple[Preprocessor, Lazy, list[tuple[Lazy, int]]]:
     """The preprocessor of all the shards, `X` in blocks of rows, and the same blocks of `y`."""
-    if not isinstance(X, da.Array):
-        advice = "See dask.array.from_array."
+    if not is_lazy(X, "X"):
+        advice = "Pass dask.array.from_array(numpy.asarray(X))."
         raise TypeError(f"X must be a Dask array, not {type(X).__name__}. {advice}")
     if metric.fitted_on == "all":
-        raise ValueError(f"metric={metric.name!r} is not supported by knn.distributed.")
+        others = ", ".join(name for name, other in METRICS.items() if other.fitted_on != "all")
+        fault = f"metric={metric.name!r} is not supported by knn.distributed."
+        raise ValueError(f"{fault} Use one of: {others}.")
     check_scale(scale, metric)
-    X = in_row_blocks(X)
     check_shape(X.shape, "X")
     dtype = as_matrix(np.zeros((1, 1), X.dtype), "X").dtype
+    X, targets = _read(X, y)
     preprocessor = Preprocessor(Schema(X.shape[1], None, owner), metric, "error", dtype, len(X))
-    blocks = [] if y is ... else _blocks_like(X, y)
     if scale not in SCALINGS:
-        return preprocessor, X, blocks
+        return preprocessor, X, targets
     # In the spans that one machine uses, the statistics have its bits.
     spans = blocks_of(X.rechunk({0: Moments.span(X.shape[1])}))
     parts = [delayed(_moments)(block, first) for block, first in spans]
-    scaling = SCALINGS[scale](delayed(Moments.merge)(parts).compute())
-    return preprocessor._replace(scale=scale, scaling=scaling), X, blocks
+    scaling = SCALINGS[scale](delayed(_merged_moments)(*parts).compute())
+    return preprocessor._replace(scale=scale, scaling=scaling), X, targets
 
 
-def _blocks_like(X: Lazy, y: Lazy) -> list[tuple[Lazy, int]]:
-    y = in_row_blocks(y if isinstance(y, da.Array) else da.from_array(as_array(y, "y"), -1))
-    if y.shape[:1] != X.shape[:1]:
-        raise ValueError(f"y has shape {y.shape}, but X has {len(X)} rows.")
-    return blocks_of(y.rechunk({0: tuple(filter(None, X.chunks[0]))}))
+def _read(X: Lazy, given: Given | None) -> tuple[Lazy, list[tuple[Lazy, int]]]:
+    """Every later pass over `X` or y sees the rows of this one read."""
+    y: Lazy = given and given[0]
+    lazy = {"y": y} if is_lazy(y, "y") and y.ndim else {}
+    X = (held := blocks.read_together(X=X, **lazy))["X"]
+    check_shape(X.shape, "X")
+    if given is None:
+        return X, []
+    y = held["y"] if lazy else blocks.sent(given[1](y, len(X)))
+    if len(y) != len(X):
+        raise ValueError(f"y has {len(y)} rows, but X has {len(X)}.")
+    return X, blocks_of(y.rechunk({0: X.chunks[0]}))
+
+
+def _merged_moments(*parts: Moments) -> Moments:
+    return Moments.merge(parts)
 
 
 def _moments(block: Array, first: int) -> Moments:
@@ -113,19 +113,23 @@ class ShardedIndex:
     def __init__(
         self, preprocessor: Preprocessor, X: Lazy, y: list[Lazy], params: Parameters, how: How
     ) -> None:
-        """`y` has a block for each of X's, or none."""
+        """`X` comes from `split`, and is used up. `y` has a block for each of X's, or none."""
         self.preprocessor, self._shared = preprocessor, delayed(preprocessor)
         looks = METRICS[preprocessor.metric.name].fitted_on == "sample"
         sample = sample_of(X) if looks else np.zeros((1, X.shape[1]))
         fitted = delayed(delayed(_fit_metric)(self._shared, delayed(params), sample).compute())
-        blocks = [delayed(encode)(self._shared, block, "X", first) for block, first in blocks_of(X)]
-        pairs = itertools.zip_longest(blocks, y)
-        self._shards = dask.persist(*(delayed(Shard)(*pair, fitted, how) for pair in pairs))
-        boxes = np.array(dask.compute(*map(delayed(Shard.box), self._shards)))
+        rows = [delayed(encode)(self._shared, block, "X", first) for block, first in blocks_of(X)]
+        pairs = itertools.zip_longest(rows, y)
+        self._shards = blocks.persist(*(delayed(Shard)(*pair, fitted, how) for pair in pairs))
+        blocks.release(X)
+        boxes = np.array(self.ask_shards(Shard.box))
         self._box = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
     def __len__(self) -> int:
         return self.preprocessor.n_rows
+
+    def ask_shards(self, task: Callable[[Shard], Array]) -> Sequence[Array]:
+        return list(compute(*map(delayed(task), self._shards)))
 
     def record(self) -> Record:
         """The shards stay as Dask holds them: in this process, or as futures on a cluster."""
@@ -174,52 +178,52 @@ class ShardedIndex:
         if unsupported:
             raise TypeError(f"{min(unsupported)} is not supported by knn.distributed.")
         k = check_k(k, len(self), "k")
-        if Q is not None and not isinstance(Q, da.Array) and (Q := as_array(Q, "Q")).ndim == 1:
+        if Q is not None and not is_lazy(Q, "Q") and (Q := as_array(Q, "Q")).ndim == 1:
             distances, indices = self.neighbors(Q[None], "Q", k)
             return distances[0], indices[0]
         return self.neighbors(Q, "Q", k)
 
     def neighbors(self, Q: Lazy, name: str, k: int) -> tuple[Lazy, Lazy]:
         forms: list[Form] = [((k,), self.preprocessor.dtype), ((k,), np.int64)]
-        distances, indices = self.answer(Q, name, k, _neighbors, forms)
+        distances, indices = self.answer(Q, name, k, Tasks(_neighbors), forms)
         return distances, indices
 
-    def answer(self, Q: Lazy, name: str, k: int, finish: Finish, forms: list[Form]) -> list[Lazy]:
-        """`finish`'s arrays for all the queries."""
+    def answer(self, Q: Lazy, name: str, k: int, tasks: Tasks, forms: list[Form]) -> list[Lazy]:
+        """The finished arrays for all the queries."""
         if Q is None:
             raise TypeError(f"{name}=None is not supported by knn.distributed. Pass the rows.")
-        is_lazy = isinstance(Q, da.Array)
-        Q = in_row_blocks(Q) if is_lazy else as_array(Q, name)
+        Q = Q if (lazy := is_lazy(Q, name)) else as_array(Q, name)
         check_shape(Q.shape, name, allow_empty=True)
+        Q = blocks.in_row_blocks(Q) if lazy else Q
         self.preprocessor.schema.read(np.empty((0, Q.shape[1])), name=name)
         if len(Q) == 0:
-            empty = da.empty if is_lazy else np.empty
+            empty = da.empty if lazy else np.empty
             return [empty((0, *shape), dtype=dtype) for shape, dtype in forms]
-        if is_lazy:
-            return self._graph(Q, name, 0, k, finish, forms)
+        if lazy:
+            return self._graph(Q, name, 0, k, tasks, forms)
         check_memory(8 * len(Q) * sum(math.prod(shape) for shape, _ in forms), "The results")
         results = [np.empty((len(Q), *shape), dtype) for shape, dtype in forms]
-        for first in range(0, len(Q), step := _ROUND_BYTES // Q[0].nbytes + 1):
-            some = da.from_array(Q[first : first + step], chunks=-1, name=False)
-            parts = dask.compute(*self._graph(some, name, first, k, finish, forms))
+        for some, first in blocks.in_rounds(Q):
+            parts = compute(*self._graph(some, name, first, k, tasks, forms))
             for result, part in zip(results, parts, strict=True):
-                result[first : first + step] = part
+                result[first : first + len(part)] = part
         return results
 
     def _graph(
-        self, Q: Lazy, name: str, offset: int, k: int, finish: Finish, forms: list[Form]
+        self, Q: Lazy, name: str, offset: int, k: int, tasks: Tasks, forms: list[Form]
     ) -> list[Lazy]:
         # Several tasks a shard fill a worker's threads, and bound each task's memory.
         size = min(max(len(Q) // _TASKS_A_SHARD + 1, _LEAST_QUERIES), _MOST_NEIGHBORS // k + 1)
-        Q, box, finisher = Q.rechunk({0: size}), delayed(self._box), delayed(finish)
+        Q, box = Q.rechunk({0: size}), delayed(self._box)
+        finish, search, combine = map(delayed, tasks)
         pieces: list[list[Lazy]] = [[] for _ in forms]
         for block, first in blocks_of(Q):
             queries = delayed(encode)(self._shared, block, name, offset + first)
-            found = [delayed(Shard.search)(shard, queries, k, box) for shard in self._shards]
+            found = [search(shard, queries, k, box) for shard in self._shards]
             while len(found) > 1:
                 starts = range(0, len(found), _FAN_IN)
-                found = [delayed(merge)(found[i : i + _FAN_IN], k) for i in starts]
-            arrays, count = finisher(found[0], queries), min(size, len(Q) - first)
+                found = [combine(k, *found[i : i + _FAN_IN]) for i in starts]
+            arrays, count = finish(found[0], queries), min(size, len(Q) - first)
             for i, (shape, dtype) in enumerate(forms):
                 pieces[i].append(da.from_delayed(arrays[i], (count, *shape), dtype))
         return list(map(da.concatenate, pieces))

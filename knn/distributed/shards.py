@@ -3,7 +3,7 @@
 Each task uses one thread, so a worker runs as many at once as it has threads, and no more.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from knn._runtime.records import pickled, unpickled
 from knn._runtime.types import Array, Floats, Record
 from knn._search import compiled
 from knn._search.choice import build_searcher
+from knn._search.compiled import Scan
 from knn._search.parts import Found
+from knn._search.searcher import Neighbors, Searcher
+from knn._voting.copies import Copies, find_copies
+from knn._voting.poll import Poll
 
 How = tuple[str, int | None]  # The algorithm and the leaf size.
 
@@ -42,10 +46,14 @@ class Shard:
             mapped = fitted.mapped(as_numbers(block.rows, "X"), "X", 1)
             self.searcher = build_searcher(how[0], fitted, mapped, how[1], 1)
         self.first, self.targets = block.first, y
+        self._copies = self._find_copies()
 
     def __sizeof__(self) -> int:
         # Dask moves the smaller of a task's inputs, so this keeps the shard where it is.
-        return self.searcher.native.nbytes + (0 if self.targets is None else self.targets.nbytes)
+        size = self.searcher.native.nbytes + (0 if self.targets is None else self.targets.nbytes)
+        if (copies := self._copies) is not None:
+            size += copies.searcher.native.nbytes + copies.set_of.nbytes
+        return size
 
     def __getstate__(self) -> Record:
         record = {"index": self.searcher.record(), "first": self.first, "targets": self.targets}
@@ -54,6 +62,13 @@ class Shard:
     def __setstate__(self, state: Record) -> None:
         self.searcher = compiled.from_record((record := unpickled(self, state))["index"])[0]
         self.first, self.targets = record["first"], record["targets"]
+        self._copies = self._find_copies()
+
+    @property
+    def columns(self) -> Array:
+        """The rows' class codes, or their targets as columns."""
+        y = cast(Array, self.targets)
+        return y.reshape(len(y), -1) if y.dtype.kind == "f" else y
 
     def box(self) -> Floats:
         return self.searcher.native.box()
@@ -67,3 +82,32 @@ class Shard:
             distances, rows = searcher.search(mapped, every, k, 1, name, keys=keys, box=box)
         targets = None if self.targets is None else self.targets[rows]
         return Found(keys, distances, rows + self.first, targets)
+
+    def poll(self, queries: Block, box: Floats) -> Poll:
+        """The means to list the queries' neighbours, with all that tie for the last place."""
+        copies = self._copies
+        if copies is not None:
+            copies = copies._replace(searcher=cast(Scan, _InBox(copies.searcher, box)))
+        searcher = cast(Searcher, _InBox(self.searcher, box))
+        return Poll(searcher, copies, as_numbers(queries.rows, queries.name), 1, True)
+
+    def _find_copies(self) -> Copies | None:
+        if self.targets is None:
+            return None
+        if (y := self.columns).ndim == 1:
+            return find_copies(self.searcher, [y], None, 1)
+        return find_copies(self.searcher, [], y, 1)
+
+
+class _InBox:
+    """As much of a searcher as a poll of new queries uses, with the `box` of `Shard.search`."""
+
+    def __init__(self, searcher: Scan, box: Floats) -> None:
+        self._searcher, self._box = searcher, box
+
+    def __len__(self) -> int:
+        return len(self._searcher)
+
+    def nearest(self, queries: Floats, k: int, n_jobs: int | None, name: str) -> Neighbors:
+        mapped, every = self._searcher.mapped(queries, name, n_jobs), slice(0, len(queries))
+        return self._searcher.search(mapped, every, k, n_jobs, name, box=self._box)

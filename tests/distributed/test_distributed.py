@@ -1,15 +1,17 @@
 """On a real cluster of worker processes, on loopback."""
 
+import gc
 import os
 import signal
 import threading
+import time
 from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from probes import shard_keys
 from reference import assert_same
 
@@ -77,7 +79,7 @@ def test_the_classifier_is_the_local_one(params):
     model = knn.distributed.KNeighborsClassifier(**params)
     model.fit(da.from_array(X, UNEVEN), da.from_array(Y, 700))
     assert_array_equal(model.predict(Q), local.predict(Q), strict=True)
-    assert_array_equal(model.predict_proba(da.from_array(Q, 200)), local.predict_proba(Q))
+    assert_allclose(model.predict_proba(da.from_array(Q, 200)), local.predict_proba(Q), 1e-12)
     assert_same(model.kneighbors(Q), local.kneighbors(Q))
     assert model.score(da.from_array(Q), da.from_array(Y[:500])) == local.score(Q, Y[:500])
 
@@ -86,7 +88,7 @@ def test_the_classifier_is_the_local_one(params):
 def test_the_regressor_is_the_local_one(y):
     params = {"weights": "distance", "scale": "minmax"}
     model = knn.distributed.KNeighborsRegressor(**params).fit(da.from_array(X, UNEVEN), y)
-    assert_array_equal(model.predict(Q), knn.KNeighborsRegressor(**params).fit(X, y).predict(Q))
+    assert_allclose(model.predict(Q), knn.KNeighborsRegressor(**params).fit(X, y).predict(Q), 1e-12)
 
 
 def test_scaling_over_many_spans_has_the_bits_of_one_machine():
@@ -159,8 +161,9 @@ def test_sizes_that_do_not_match_are_refused():
     assert sorted(index.query(Q[0], 10)[1]) == list(range(10))
     with pytest.raises(ValueError, match="k is 11, but there are only 10 rows"):
         index.query(Q, 11)
-    with pytest.raises(ValueError, match=r"y has shape \(9,\), but X has 10 rows"):
-        knn.distributed.KNeighborsClassifier().fit(rows, Y[:9])
+    for y in (Y[:9], da.from_array(Y[:9])):
+        with pytest.raises(ValueError, match="y has 9 rows, but X has 10"):
+            knn.distributed.KNeighborsClassifier().fit(rows, y)
 
 
 def test_a_fault_is_named_by_its_row_among_more_queries_than_one_graph_holds():
@@ -169,3 +172,70 @@ def test_a_fault_is_named_by_its_row_among_more_queries_than_one_graph_holds():
     queries[299, 7] = np.nan
     with pytest.raises(ValueError, match="Q has NaN at row 299, column 7"):
         index.query(queries)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda module, rows, Q: module.KNeighborsClassifier().fit(rows, Y).predict(Q),
+        lambda module, rows, Q: module.KNeighborsRegressor().fit(rows, X[:, 0]).predict(Q),
+        lambda module, rows, Q: module.build_index(rows).query(Q, 3)[1],
+    ],
+    ids=["classifier", "regressor", "index"],
+)
+def test_a_lazy_result_keeps_the_shards_for_as_long_as_it_lives(client, ask):
+    lazy = ask(knn.distributed, da.from_array(X, 250), da.from_array(Q))
+    gc.collect()
+    client.submit(time.sleep, 0.2, pure=False).result()  # The scheduler hears of what was dropped.
+    found, expected = lazy.compute(), ask(knn, X, Q)
+    (assert_allclose if found.dtype.kind == "f" else assert_array_equal)(found, expected)
+    del lazy
+    assert_workers_come_to_hold(client, set())
+
+
+def assert_workers_come_to_hold(client, keys):
+    gc.collect()
+    deadline = time.monotonic() + 10
+    while (held := set().union(*client.has_what().values())) != keys:
+        assert time.monotonic() < deadline, held
+        time.sleep(0.05)
+
+
+def test_the_blocks_that_were_read_go_while_the_shards_are_built(client, monkeypatch):
+    ask_shards = knn.distributed.ShardedIndex.ask_shards
+
+    def checked(index, task):
+        assert_workers_come_to_hold(client, shard_keys(index))
+        return ask_shards(index, task)
+
+    monkeypatch.setattr(knn.distributed.ShardedIndex, "ask_shards", checked)
+    rows = da.from_array(X, 1000)
+    knn.distributed.KNeighborsClassifier(scale="standard").fit(rows, rows[:, 0] > 0.2)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "objects"])
+def test_16_megabytes_of_numpy_make_no_large_graph(kind):
+    n = 2_000_000 if kind == "numbers" else 160_000
+    y = np.arange(n) % 3
+    y = y if kind == "numbers" else np.array([str(label) * 100 for label in y], object)
+    rows = da.arange(float(n), chunks=n // 2)[:, None]
+    model = knn.distributed.KNeighborsClassifier(1).fit(rows, y)  # A warning fails the test.
+    assert_array_equal(model.predict([[0], [n - 1]]), y[[0, -1]])
+
+
+def test_16_megabytes_of_numpy_queries_make_no_large_graph():
+    model = knn.distributed.KNeighborsClassifier(1).fit(da.eye(100, chunks=50), np.arange(100))
+    y = np.arange(20_000) % 100
+    assert model.score(np.eye(100)[y], y) == 1
+
+
+def test_rebuilt_shards_keep_each_row_with_its_label(client):
+    table = da.from_array(np.c_[np.arange(3000.0), np.arange(3000) % 7], (500, 2))
+    source = table.map_blocks(lambda block: np.random.default_rng().permutation(block))
+    rows, y = table[:, :1].compute(), np.arange(3000) % 7
+    models = [
+        knn.distributed.KNeighborsClassifier(1).fit(source[:, :1], source[:, 1]),
+        knn.distributed.KNeighborsClassifier(1).fit(table[:, :1], y),
+    ]
+    client.restart_workers(list(client.nthreads()))
+    assert [model.score(rows, y) for model in models] == [1, 1]
