@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -94,6 +94,16 @@ def _moments(block: Array, first: int) -> Moments:
         return Moments.measure(as_matrix(block, "X"), 1)
 
 
+class _Shared(tuple[Lazy, ...]):
+    """Shards never change, and a deep copy of a future would not keep its shard alive."""
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[list[Lazy]]]:
+        return tuple, (list(self),)
+
+
 class ShardedIndex:
     """One exact index for each block of a Dask array, kept on the workers.
 
@@ -133,7 +143,8 @@ class ShardedIndex:
 
     def record(self) -> Record:
         """The shards stay as Dask holds them: in this process, or as futures on a cluster."""
-        return {"space": self.preprocessor.record(), "shards": self._shards, "box": self._box}
+        shards = _Shared(self._shards)
+        return {"space": self.preprocessor.record(), "shards": shards, "box": self._box}
 
     def __getstate__(self) -> Record:
         return pickled(self, self.record(), *vars(self))

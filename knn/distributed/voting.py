@@ -1,8 +1,8 @@
 """The tasks that turn the shards' neighbours into predictions.
 
-Each shard gives its k nearest rows, and a tally of all its rows that tie with the last of those. No
-shard's last is nearer than the k-th of all, so a tie for that place is either listed whole or
-tallied. Merging keeps this true, and one pass over the shards is enough.
+Each shard gives its k nearest rows and, where more rows tie with the last of those, a tally of that
+whole tie. No shard's k-th is nearer than the k-th of all, so a shard's part of the tie for that
+place is either listed or tallied. Merging keeps this true, so one pass over the shards is enough.
 """
 
 import functools
@@ -47,7 +47,7 @@ class Tally(NamedTuple):
 
 
 class Voters(NamedTuple):
-    """Each query's nearest rows among some shards, and all those that tie with its last."""
+    """Each query's nearest rows among some shards, and its last tie if that is not all listed."""
 
     distances: Floats
     targets: Array
@@ -78,11 +78,14 @@ def _search(shard: Shard, queries: Block, k: int, box: Floats) -> Voters:
         table = shard.columns if lists.targets is None else lists.targets
         distances, indices, counts = lists.at_places(k), lists.indices, lists.counts
         tied = lists.tied_with(distances[:, -1])
+        spills = tied[:, k : k + 1].any(axis=1) | (counts is not None)
         if lists.unfinished is not None:
             lists.unfinished[:] = tied[:, -1].tobytes()
-            tied[tied[:, -1].copy()] = False  # These are asked again.
-        tally = _tally(tied, counts, table[indices[tied]])
-        tallies.append(Tally.total([tally._replace(queries=numbers[lists.places][tally.queries])]))
+            spills &= ~tied[:, -1]  # Those are asked again.
+        rows, entries = _cells(tied[spills], np.flatnonzero(spills))
+        sizes = np.ones_like(rows) if counts is None else counts[rows, entries]
+        tally = Tally(numbers[lists.places][rows], sizes, table[indices[rows, entries]])
+        tallies.append(Tally.total([tally]))
         if counts is not None:
             places = np.diff(np.minimum(counts.cumsum(axis=1), k), prepend=0)
             indices = np.repeat(indices, places.ravel()).reshape(-1, k)
@@ -95,14 +98,22 @@ def _search(shard: Shard, queries: Block, k: int, box: Floats) -> Voters:
 
 def _merge(k: int, *parts: Voters) -> Voters:
     distances = np.hstack([part.distances for part in parts])
-    best = np.arange(len(distances))[:, None], np.argsort(distances, axis=1, kind="stable")[:, :k]
-    distances, tallies = distances[best], []
-    for part in parts:
-        tied = _tied(part.distances, distances[:, -1])
-        tallies.append(part.last_tie.only(tied[part.last_tie.queries, -1]))
-        listed = tied & ~tied[:, -1:]
-        tallies.append(_tally(listed, None, part.targets[listed]))
-    targets = np.concatenate([part.targets for part in parts], axis=1)[best]
+    every, order = np.arange(len(distances))[:, None], np.argsort(distances, axis=1, kind="stable")
+    distances, following = distances[every, order[:, :k]], distances[every, order[:, k : k + 1]]
+    last = distances[:, -1]
+    tallies = [
+        tally.only(_tied(listed[tally.queries, -1:], last[tally.queries])[:, 0])
+        for listed, _, tally in parts
+    ]
+    spills = np.asarray(_tied(following, last).any(axis=1))
+    spills[np.concatenate([tally.queries for tally in tallies])] = True
+    for part, tally in zip(parts, tallies.copy(), strict=True):
+        untallied = spills.copy()
+        untallied[tally.queries] = False
+        some = np.flatnonzero(untallied)
+        rows, entries = _cells(_tied(part.distances[some], last[some]), some)
+        tallies.append(Tally(rows, np.ones_like(rows), part.targets[rows, entries]))
+    targets = np.concatenate([part.targets for part in parts], axis=1)[every, order[:, :k]]
     return Voters(distances, targets, Tally.total(tallies))
 
 
@@ -134,22 +145,23 @@ def _entries(found: Found | Voters) -> Iterator[tuple[slice, Floats, Integers | 
         some = slice(first, stop := min(first + step, count))
         # The tally's entries follow the listed ones, and count in place of those that tie.
         distances, targets = (_widened(a[some], more) for a in (found.distances, found.targets))
-        counts = (~_tied(distances, distances[:, -1])).astype(np.int64)
+        is_tallied = np.diff(starts[first : stop + 1])[:, None] > 0
+        counts = (~(_tied(distances, distances[:, -1]) & is_tallied)).astype(np.int64)
+        counts[:, k:] = 0
         own = tally.only(entries := np.arange(starts[first], starts[stop]))
         at = own.queries - first, k + entries - starts[own.queries]
         counts[at], targets[at] = own.counts, own.targets
         yield some, distances, counts, targets
 
 
-def _tally(chosen: Array, counts: Integers | None, targets: Array) -> Tally:
-    queries = np.nonzero(chosen)[0]
-    return Tally(queries, np.ones_like(queries) if counts is None else counts[chosen], targets)
+def _cells(chosen: Array, queries: Integers) -> tuple[Integers, Integers]:
+    """The query and the entry of each true cell. `chosen` has a row for each of `queries`."""
+    rows, entries = np.nonzero(chosen)
+    return queries[rows], entries
 
 
 def _tied(distances: Floats, last: Floats) -> Array:
-    # Arrays that came from another worker may be unaligned.
-    aligned = np.require(distances, None, ["A", "C"])
-    return NeighborLists(aligned, np.empty(0, np.int64)).tied_with(last)
+    return NeighborLists(distances, np.empty(0, np.int64)).tied_with(last)
 
 
 def _widened(entries: Array, more: int) -> Array:

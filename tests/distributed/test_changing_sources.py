@@ -85,6 +85,11 @@ def test_queries_whose_number_changes_between_reads_are_refused():
         dask.compute(*lazy)
 
 
+def test_a_label_that_the_fit_did_not_see_is_refused_when_a_shard_is_rebuilt():
+    with pytest.raises(ValueError, match="read again, and has a label that the fit did not see"):
+        knn.distributed._codes(np.array([0, 1]), np.array([1, 2]))
+
+
 def test_a_dask_frame_is_refused_with_advice_that_works():
     table = pd.DataFrame(np.c_[X, Y], columns=list("abcy"))
     frame = dd.from_map(lambda i: table[i::4].sample(frac=1), range(4), meta=table[:0])

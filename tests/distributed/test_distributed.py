@@ -1,5 +1,6 @@
 """On a real cluster of worker processes, on loopback."""
 
+import copy
 import gc
 import os
 import signal
@@ -180,8 +181,11 @@ def test_a_fault_is_named_by_its_row_among_more_queries_than_one_graph_holds():
         lambda module, rows, Q: module.KNeighborsClassifier().fit(rows, Y).predict(Q),
         lambda module, rows, Q: module.KNeighborsRegressor().fit(rows, X[:, 0]).predict(Q),
         lambda module, rows, Q: module.build_index(rows).query(Q, 3)[1],
+        lambda module, rows, Q: copy.deepcopy(module.KNeighborsClassifier().fit(rows, Y)).predict(
+            Q
+        ),
     ],
-    ids=["classifier", "regressor", "index"],
+    ids=["classifier", "regressor", "index", "deep copy"],
 )
 def test_a_lazy_result_keeps_the_shards_for_as_long_as_it_lives(client, ask):
     lazy = ask(knn.distributed, da.from_array(X, 250), da.from_array(Q))
