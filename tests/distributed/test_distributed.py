@@ -168,7 +168,7 @@ def test_sizes_that_do_not_match_are_refused():
 
 
 def test_a_fault_is_named_by_its_row_among_more_queries_than_one_graph_holds():
-    index = knn.distributed.build_index(da.from_array(np.eye(2, 4096), 1))
+    index = knn.distributed.build_index(da.from_array(np.eye(2, 4096), (1, -1)))
     queries = np.zeros((300, 4096))  # 9.4 MiB
     queries[299, 7] = np.nan
     with pytest.raises(ValueError, match="Q has NaN at row 299, column 7"):
