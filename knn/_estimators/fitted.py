@@ -47,7 +47,7 @@ class Fitted(NamedTuple, Generic[Outcome]):
         queries, has_missing = self.preprocessor.transform(X, n_jobs)
         return self._for_call(queries) if has_missing else self.searcher, queries
 
-    def with_copies(self) -> Self:
+    def with_copies(self, n_jobs: int | None) -> Self:
         outcome, searcher = self.outcome, self.searcher
         if outcome is None or not outcome.ties.shares_places or not isinstance(searcher, Compiled):
             return self
@@ -131,4 +131,4 @@ def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> 
     ):
         outcome = outcome.drawn(searcher.rows() if unmapped is None else unmapped)  # Format 1.
     weights = record["feature_weights"]
-    return Fitted(preprocessor, searcher, given, weights, unmapped, outcome, k).with_copies()
+    return Fitted(preprocessor, searcher, given, weights, unmapped, outcome, k).with_copies(None)

@@ -56,7 +56,7 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
         ['high', 'low']
         """
         check_weights(self.weights)
-        fitted = self._fit(X, y).with_copies()
+        fitted = self._fit(X, y).with_copies(self.n_jobs)
         is_auto = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
         self._fitted = self._with_chosen_k(fitted) if is_auto else fitted
         return self

@@ -45,9 +45,9 @@ class Scan:
     def nearest_of(self, rows: Integers, k: int, n_jobs: int | None) -> Neighbors:
         return self.search(self.rows_at(rows), slice(0, len(rows)), k, n_jobs, "X")
 
-    def only(self, rows: Integers) -> "Scan":
+    def only(self, rows: Integers, n_jobs: int | None) -> "Scan":
         """A searcher of these own rows, in this order, that measures every query as this does."""
-        return self.alike(self.fitted, self.rows_at(rows), None)
+        return self.alike(self.fitted, self.rows_at(rows), n_jobs)
 
     def alike(self, fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> "Scan":
         """A searcher of other rows, by the algorithm that was chosen for these."""

@@ -35,11 +35,14 @@ class Found(NamedTuple):
             ours[chosen, : theirs.shape[1]] = theirs
 
     def take_in(self, chosen: Integers, other: "Found") -> None:
-        """Let the neighbours of the chosen queries among other rows compete, by (key, row)."""
+        """Let the neighbours of the chosen queries among other rows compete.
+
+        They come by key, then by distance, which differs where keys overflowed, then by row.
+        """
         close = np.flatnonzero(other.keys[:, 0] <= self.keys[chosen, -1])
         pairs = zip(self[:3], other[:3], strict=True)
         keys, distances, rows = (np.hstack([a[chosen[close]], b[close]]) for a, b in pairs)
-        best = np.lexsort((rows, keys))[:, : self.keys.shape[1]]
+        best = np.lexsort((rows, distances, keys))[:, : self.keys.shape[1]]
         self.put(chosen[close], Found(keys, distances, rows).at(best))
 
     def at(self, places: Integers) -> "Found":
@@ -136,7 +139,7 @@ def join(parts: list[Pairs], count: int) -> Listing:
     queries, keys, distances, rows = map(np.concatenate, zip(*filled, strict=True))
     order = np.argsort(queries, kind="stable")
     mixed = order[places := np.repeat(sources > 1, sizes)]
-    order[places] = mixed[np.lexsort((rows[mixed], keys[mixed], queries[mixed]))]
+    order[places] = mixed[np.lexsort((rows[mixed], distances[mixed], keys[mixed], queries[mixed]))]
     return distances[order], rows[order], offsets
 
 

@@ -35,10 +35,10 @@ class Rows(NamedTuple):
             cells[here] = part.searcher.rows_at(places)[:, : self.width]
         return cells
 
-    def only(self, parts: list[Part], rows: Integers) -> list[Part]:
+    def only(self, parts: list[Part], rows: Integers, n_jobs: int | None) -> list[Part]:
         """What these parts hold of `rows`, as parts of a whole made of those in this order."""
         return [
-            Part(self.adopt(part.searcher.only(places)), np.append(here, len(rows)))
+            Part(self.adopt(part.searcher.only(places, n_jobs)), np.append(here, len(rows)))
             for part, here, places in _find(parts, rows)
         ]
 

@@ -114,9 +114,9 @@ class Split:
     def nearest_of(self, rows: Integers, k: int, n_jobs: int | None) -> Neighbors:
         return self.nearest(self._rows.at(rows), k, n_jobs, "X")
 
-    def only(self, rows: Integers) -> "Split":
-        parts = self._rows.only(self._rows.parts, rows)
-        filled = parts[:1] + self._rows.only(self._rows.filled[1:], rows)
+    def only(self, rows: Integers, n_jobs: int | None) -> "Split":
+        parts = self._rows.only(self._rows.parts, rows, n_jobs)
+        filled = parts[:1] + self._rows.only(self._rows.filled[1:], rows, n_jobs)
         some = Rows(parts, self._rows.box, filled if len(filled) == len(parts) == 2 else [])
         return Split(some, self.fitted, self._training)
 

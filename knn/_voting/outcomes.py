@@ -28,8 +28,8 @@ class Classes(NamedTuple):
         """With the lots of these training rows, which a metric's map would change."""
         return self._replace(ties=self.ties._replace(own_draws=self.ties.draw(rows)))
 
-    def copies_in(self, searcher: Compiled) -> Copies | None:
-        return find_copies(searcher, self.as_columns(), None)
+    def copies_in(self, searcher: Compiled, n_jobs: int | None) -> Copies | None:
+        return find_copies(searcher, self.as_columns(), None, n_jobs)
 
     def as_columns(self) -> list[Array]:
         return [labels.codes for labels in self.outputs]
@@ -93,8 +93,8 @@ class Values(NamedTuple):
     def columns(self) -> Floats:
         return self.targets[:, None] if self.targets.ndim == 1 else self.targets
 
-    def copies_in(self, searcher: Compiled) -> Copies | None:
-        return find_copies(searcher, [], self.columns)
+    def copies_in(self, searcher: Compiled, n_jobs: int | None) -> Copies | None:
+        return find_copies(searcher, [], self.columns, n_jobs)
 
     def as_columns(self) -> list[Array]:
         return [self.targets]
