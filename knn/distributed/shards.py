@@ -52,7 +52,7 @@ class Shard:
         # Dask moves the smaller of a task's inputs, so this keeps the shard where it is.
         size = self.searcher.native.nbytes + (0 if self.targets is None else self.targets.nbytes)
         if (copies := self._copies) is not None:
-            size += copies.searcher.native.nbytes + copies.set_of.nbytes
+            size += cast(Scan, copies.searcher).native.nbytes + copies.set_of.nbytes
         return size
 
     def __getstate__(self) -> Record:
@@ -87,7 +87,8 @@ class Shard:
         """The means to list the queries' neighbours, with all that tie for the last place."""
         copies = self._copies
         if copies is not None:
-            copies = copies._replace(searcher=cast(Scan, _InBox(copies.searcher, box)))
+            distinct = _InBox(cast(Scan, copies.searcher), box)
+            copies = copies._replace(searcher=cast(Scan, distinct))
         searcher = cast(Searcher, _InBox(self.searcher, box))
         return Poll(searcher, copies, as_numbers(queries.rows, queries.name), 1, True)
 
