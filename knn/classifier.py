@@ -99,7 +99,7 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
         outputs = (outcome := self._state.outcome).outputs
         winners = self._predict(X, outcome.winners, len(outputs))
         if len(winners) == 1:
-            return outputs[0].classes[winners[0][:, 0]]
+            return outputs[0].classes.take(winners[0].ravel())
         return np.column_stack(list(map(np.take, self.classes_, winners)))
 
     def predict_proba(self, X: Data | None) -> Any:

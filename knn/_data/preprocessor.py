@@ -1,7 +1,7 @@
 """The one way from what a caller passes to the numeric rows that a searcher takes."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from knn._data.schema import Ignoring, Schema
 from knn._data.table import Table, has_columns
 from knn._runtime.checks import check_choice, check_count
 from knn._runtime.errors import Renumbered, RowError
+from knn._runtime.native_index import plain_width
 from knn._runtime.records import array, need, positions
 from knn._runtime.types import (
     FLOAT64,
@@ -79,6 +80,10 @@ class Preprocessor(NamedTuple):
             _refuse_sparse_graph(X, name)
         check_choice(missing, "missing", _MISSING_RULES)
         allowed = _allows_missing(missing, X)
+        is_bare = columns is None and scale not in SCALINGS and metric.scaling != "by range"
+        if is_bare and not allowed and (width := plain_width(X)):  # No rule applies to it.
+            plain = cast(Floats, X)
+            return cls(Schema(width, None, owner), metric, missing, plain.dtype, len(plain)), plain
         table = Table(X, name)
         in_frame = table.names is not None and metric.tabular
         drops_constants = scale is not None and (in_frame or metric.scaling == "by range")

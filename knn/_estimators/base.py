@@ -15,7 +15,7 @@ from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, state_of, unfitted, with_parameters
 from knn._learning.column_information import information_weights
 from knn._metrics.fitted import FittedMetric, fit_to_table
-from knn._metrics.table import LEARNED, MAHALANOBIS, MATRIX, Metric, given, named
+from knn._metrics.table import LEARNED, MAHALANOBIS, MATRIX, METRICS, Metric, given, named
 from knn._runtime.checks import check_choice, check_count
 from knn._runtime.limits import check_memory
 from knn._runtime.threads import thread_count
@@ -228,7 +228,7 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         self, preprocessor: Preprocessor, rows: Floats, y: Target, outcome: Outcome
     ) -> Fitted[Outcome]:
         """`y` serves what is learned."""
-        metric, choice, n_jobs = self._checked_metric(), self.metric, self.n_jobs
+        metric, choice, n_jobs = METRICS[preprocessor.metric.name], self.metric, self.n_jobs
         params, weights = self._metric_params(metric, preprocessor, rows, y)
         if self.algorithm == "kd_tree":
             metric.check_tree()
@@ -260,7 +260,7 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         params, weights = dict(self.metric_params or {}), self.feature_weights
         if "p" in metric.parameters:
             params.setdefault("p", self.p)
-        if params and metric in (LEARNED, MATRIX):
+        if params and metric.source in ("learner", "matrix"):
             raise ValueError(f"metric_params do not apply to a {metric.name} metric.")
         if weights is None:
             return params, None

@@ -51,7 +51,8 @@ class Fitted(NamedTuple, Generic[Outcome]):
         outcome, searcher = self.outcome, self.searcher
         if outcome is None or not outcome.ties.shares_places or not isinstance(searcher, Compiled):
             return self
-        return self._replace(copies=outcome.copies_in(searcher, n_jobs))
+        copies = outcome.copies_in(searcher, n_jobs)
+        return self if copies is None else self._replace(copies=copies)
 
     def poll(self, X: Data | None, n_jobs: int | None) -> tuple[Poll, Queries]:
         """The means to ask the neighbours of `X` for their votes, and its queries."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import field
 from typing import Self, TypeVar
@@ -131,13 +132,17 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
         self, X: Data | None, decide: Callable[[Ballots], list[Array]], width: int
     ) -> list[Array]:
         """`decide`'s arrays for all queries, which hold `width` values a query between them."""
-        weights, n_jobs = self.weights, self.n_jobs
-        poll, queries = self._state.poll(X, n_jobs)
-        k, draws = self._k(None, X is None), self._state.outcome.ties.draw(queries)
-        ks = np.array([k])
+        fitted, weights, n_jobs = self._state, self.weights, self.n_jobs
+        poll, queries = fitted.poll(X, n_jobs)
+        ks, draws = _only(k := self._k(None, X is None)), fitted.outcome.ties.draw(queries)
         return poll.all(
             k, lambda lists: decide(Ballots.of(lists, weights, draws, ks, n_jobs)), width
         )
+
+
+@functools.lru_cache(64)
+def _only(k: int) -> Integers:
+    return np.array([k], np.int64)
 
 
 def leave_out_scores(

@@ -26,6 +26,8 @@ class Classes(NamedTuple):
 
     def drawn(self, rows: Floats) -> Self:
         """With the lots of these training rows, which a metric's map would change."""
+        if self.ties.seed is None:
+            return self
         return self._replace(ties=self.ties._replace(own_draws=self.ties.draw(rows)))
 
     def copies_in(self, searcher: Compiled, n_jobs: int | None) -> Copies | None:

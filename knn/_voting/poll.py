@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from knn._runtime.errors import Renumbered
+from knn._runtime.errors import Renumbered, RowError
 from knn._runtime.limits import check_memory
 from knn._runtime.progress import Progress
 from knn._runtime.threads import thread_count
@@ -37,8 +37,8 @@ class Poll:
 
     def all(self, k: int, decide: Decide, width: int) -> list[Array]:
         """`decide`'s arrays for all queries, which hold `width` values a query between them."""
-        count = len(self._searcher if self._queries is None else self._queries)
-        if self._queries is not None and count * (k + width) <= CHUNK_CELLS and count < _MANY:
+        count = len(self._searcher if (queries := self._queries) is None else queries)
+        if queries is not None and count < _MANY and count * (k + width) <= CHUNK_CELLS:
             return self._answer(slice(0, count), k, decide)[1]
         check_memory(8 * count * width, "The predictions")
         results: list[Array] = []
@@ -78,8 +78,11 @@ class Poll:
         searcher = self._searcher if copies is None else copies.searcher
         width = min(width, available := len(searcher))
         if self._queries is not None:
-            with Renumbered(places):
+            try:
                 distances, indices = searcher.nearest(self._queries[places], width, n_jobs, "X")
+            except RowError:  # Entering the block first would add a twentieth to one prediction.
+                with Renumbered(places):
+                    raise
         elif copies is not None:
             distances, indices = _nearest_of(searcher, copies.set_of[places], width, n_jobs)
         elif isinstance(places, slice):

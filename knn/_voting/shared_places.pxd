@@ -10,6 +10,8 @@ from libc.string cimport memcpy
 
 cdef struct Ballot:
     # One query's neighbours, nearest first. An entry stands for `counts` rows, or for one.
+    const void* distances
+    bint is_single  # Whether they are float32.
     const int64_t* counts
     const double* weights  # of each place, or NULL for 1
     Py_ssize_t width
@@ -37,14 +39,20 @@ cdef inline uint64_t tie_key(floating distance) noexcept nogil:
         return (narrow + (1 << 4)) >> 5
 
 
-cdef inline void next_tie(Tie* tie, const Ballot* ballot, const floating* distances) noexcept nogil:
+cdef inline uint64_t key_at(const Ballot* ballot, Py_ssize_t entry) noexcept nogil:
+    if ballot.is_single:
+        return tie_key((<float*>ballot.distances)[entry])
+    return tie_key((<double*>ballot.distances)[entry])
+
+
+cdef inline void next_tie(Tie* tie, const Ballot* ballot) noexcept nogil:
     """Move on to the entries that follow. Most ties are of one row."""
     tie.first, tie.place, tie.rows = tie.stop, tie.place + tie.rows, 0
     while tie.stop < ballot.width:
         tie.rows += ballot.counts[tie.stop] if ballot.counts else 1
         tie.stop += 1
         if not (ballot.shares and tie.stop < ballot.width
-                and tie_key(distances[tie.stop]) == tie_key(distances[tie.first])):
+                and key_at(ballot, tie.stop) == key_at(ballot, tie.first)):
             break
 
 

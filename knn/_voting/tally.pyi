@@ -5,7 +5,6 @@ from knn._voting.votes import Ballots
 TIE_RULES: dict[str, int]
 
 def tally(
-    distances: Floats,
     ballots: Ballots,
     labels: Labels,
     rule: str,
@@ -15,13 +14,7 @@ def tally(
     stop: int,
 ) -> None: ...
 def average(
-    distances: Floats,
-    ballots: Ballots,
-    targets: Floats,
-    rule: str,
-    means: Floats,
-    start: int,
-    stop: int,
+    ballots: Ballots, targets: Floats, rule: str, means: Floats, start: int, stop: int
 ) -> None: ...
 def spread(distances: Floats, counts: Integers, places: Floats) -> None: ...
 def mark_ties(distances: Floats, others: Floats, tied: Array) -> None: ...

@@ -20,6 +20,8 @@ cdef double ROUNDING = 2.0 ** -40  # Shares such as thirds make equal votes diff
 
 
 cdef struct Lists:  # Those of all queries, in C order.
+    const void* distances
+    bint is_single  # Whether they are float32.
     const int64_t* indices
     const int64_t* counts
     const double* weights
@@ -38,15 +40,17 @@ cdef struct Votes:
     Py_ssize_t size
 
 
-cdef Lists lists_of(ballots, Py_ssize_t width, str rule) except *:
-    (_, indices, counts, _, _, unfinished), weights, _, ks, _ = <tuple>ballots
-    return Lists(<int64_t*>address(indices), <int64_t*>address(counts), <double*>address(weights),
-                 <int64_t*>address(ks), <uint8_t*>address(unfinished), width, len(ks),
-                 TIE_RULES[rule])
+cdef Lists lists_of(ballots, str rule) except *:
+    (distances, indices, counts, _, _, unfinished), weights, _, ks, _ = <tuple>ballots
+    return Lists(address(distances), distances.itemsize == 4, <int64_t*>address(indices),
+                 <int64_t*>address(counts), <double*>address(weights), <int64_t*>address(ks),
+                 <uint8_t*>address(unfinished), distances.shape[1], len(ks), TIE_RULES[rule])
 
 
 cdef inline Ballot ballot_of(const Lists* lists, Py_ssize_t query) noexcept nogil:
-    cdef Ballot ballot = Ballot(lists.counts, lists.weights, lists.width, lists.rule != FIRST)
+    cdef Ballot ballot = Ballot(lists.distances, lists.is_single, lists.counts, lists.weights,
+                                lists.width, lists.rule != FIRST)
+    ballot.distances = <char*>lists.distances + query * lists.width * (4 if lists.is_single else 8)
     if ballot.counts:
         ballot.counts += query * lists.width
     if ballot.weights:
@@ -104,15 +108,14 @@ cdef inline void write_shares(const Votes* votes, Py_ssize_t winner, double* sha
     shares[votes.candidates[winner].code] = raised
 
 
-cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query,
-                       const floating* distances, const int64_t* codes, uint64_t draw,
-                       int64_t* winners, double* shares) noexcept nogil:
+cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query, const int64_t* codes,
+                       uint64_t draw, int64_t* winners, double* shares) noexcept nogil:
     """Whether the query's list was long enough."""
     cdef Ballot ballot = ballot_of(lists, query)
     cdef const int64_t* rows = lists.indices + query * lists.width
     cdef Tie tie = Tie(0, 0, 0, 0)
     cdef double weight
-    next_tie(&tie, &ballot, distances)
+    next_tie(&tie, &ballot)
     for step in range(lists.steps):
         k, whole = lists.ks[step], -1
         while tie.place < k and tie.first < lists.width:
@@ -127,7 +130,7 @@ cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query,
             cast(votes, &tie, &ballot, rows, codes, weight)
             if whole >= 0:
                 break
-            next_tie(&tie, &ballot, distances)
+            next_tie(&tie, &ballot)
         winner = find_winner(votes, lists.rule, draw)
         winners[step] = votes.candidates[winner].code
         if shares and step == lists.steps - 1:
@@ -139,13 +142,12 @@ cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query,
     return True
 
 
-def tally(const floating[:, ::1] distances, ballots, labels, str rule, winners, shares,
-          Py_ssize_t start, Py_ssize_t stop):
+def tally(ballots, labels, str rule, winners, shares, Py_ssize_t start, Py_ssize_t stop):
     """Fill rows `start:stop` of `winners` for each of the rising ks.
 
     The zeroed `shares`, unless it is None, gets the last k's.
     """
-    cdef Lists lists = lists_of(ballots, distances.shape[1], rule)
+    cdef Lists lists = lists_of(ballots, rule)
     _, label_codes, class_weights, class_sizes = <tuple>labels
     cdef Py_ssize_t classes = len(class_weights)
     cdef const int64_t* codes = <int64_t*>address(label_codes)
@@ -161,24 +163,22 @@ def tally(const floating[:, ::1] distances, ballots, labels, str rule, winners, 
     with nogil:
         for query in range(start, stop):
             votes.size = 0
-            if not elect(&votes, &lists, query, &distances[query, 0], codes,
-                         draws[query] if draws else 0, won + query * lists.steps,
-                         split + query * classes if split else NULL):
+            if not elect(&votes, &lists, query, codes, draws[query] if draws else 0,
+                         won + query * lists.steps, split + query * classes if split else NULL):
                 lists.unfinished[query] = True
             for i in range(votes.size):
                 votes.totals[votes.candidates[i].code] = 0
     free(votes.totals)
 
 
-cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const floating* distances,
-                                const double* targets, Py_ssize_t columns, double unit,
-                                double* means) noexcept nogil:
+cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const double* targets,
+                                Py_ssize_t columns, double unit, double* means) noexcept nogil:
     """Whether no sum overflowed, with the weights times `unit`."""
     cdef Ballot ballot = ballot_of(lists, query)
     cdef const int64_t* rows = lists.indices + query * lists.width
     cdef Tie tie = Tie(0, 0, 0, 0)
     cdef double weight, vote, whole_weight = 0, whole_sum = 0, total = 0, weighted_sum = 0, mean
-    next_tie(&tie, &ballot, distances)
+    next_tie(&tie, &ballot)
     for step in range(lists.steps):
         while tie.place < lists.ks[step] and tie.first < lists.width:
             if tie.stop == lists.width and lists.unfinished:
@@ -192,7 +192,7 @@ cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const floa
             if tie.place + tie.rows > lists.ks[step]:
                 break
             whole_weight, whole_sum = total, weighted_sum
-            next_tie(&tie, &ballot, distances)
+            next_tie(&tie, &ballot)
         if not isfinite(weighted_sum) and unit == 1:
             return False
         mean = weighted_sum / total
@@ -200,19 +200,18 @@ cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const floa
     return True
 
 
-def average(const floating[:, ::1] distances, ballots, const double[:, ::1] targets, str rule,
-            means, Py_ssize_t start, Py_ssize_t stop):
+def average(ballots, targets, str rule, means, Py_ssize_t start, Py_ssize_t stop):
     """Fill rows `start:stop` of `means` with the mean targets at each of the rising ks."""
-    cdef Lists lists = lists_of(ballots, distances.shape[1], rule)
+    cdef Lists lists = lists_of(ballots, rule)
     cdef Py_ssize_t columns = targets.shape[1]
+    cdef const double* values = <double*>address(targets)
     cdef double* results = <double*>address(means)
     cdef double unit
     with nogil:
         for query in range(start, stop):
             for column in range(columns):
                 unit = 1
-                while not average_column(&lists, query, &distances[query, 0], &targets[0, column],
-                                         columns, unit,
+                while not average_column(&lists, query, values + column, columns, unit,
                                          results + query * lists.steps * columns + column):
                     unit = 2.0 ** -33  # k is below 2³¹, so no sum can overflow now.
 

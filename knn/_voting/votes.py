@@ -127,18 +127,18 @@ class Ballots(NamedTuple):
 
 def vote(ballots: Ballots, labels: Labels, rule: str, shares: Floats | None = None) -> Integers:
     """The code of the winning class, by query and k. Fills the zeroed `shares`, by class."""
-    count, width = (distances := ballots.lists.distances).shape
+    count, width = ballots.lists.indices.shape
     winners = np.zeros((count, len(ballots.ks)), np.int64)
-    task = functools.partial(tally.tally, distances, ballots, labels, rule, winners, shares)
+    task = functools.partial(tally.tally, ballots, labels, rule, winners, shares)
     run(task, count, width * _VOTE_COST, ballots.n_jobs)
     return winners
 
 
 def average(ballots: Ballots, targets: Floats, rule: str) -> Floats:
     """The weighted mean of the neighbours' targets, by query, k and column."""
-    count, width = (distances := ballots.lists.distances).shape
+    count, width = ballots.lists.indices.shape
     targets = targets if ballots.lists.targets is None else ballots.lists.targets
     means = np.zeros((count, len(ballots.ks), targets.shape[1]))
-    task = functools.partial(tally.average, distances, ballots, targets, rule, means)
+    task = functools.partial(tally.average, ballots, targets, rule, means)
     run(task, count, width * targets.shape[1] * _VOTE_COST, ballots.n_jobs)
     return means
