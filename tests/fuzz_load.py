@@ -17,9 +17,7 @@ from specimens import answers
 import knn
 from knn.storage import container
 
-FILES = {
-    file.stem: container.read(file) for file in sorted(Path(__file__).parent.glob("saved/1/*.knn"))
-}
+FILES = {file: container.read(file) for file in sorted(Path(__file__).parent.glob("saved/*/*.knn"))}
 NUMBERS = [
     0,
     1,
@@ -123,7 +121,7 @@ def fuzz(number, examples, path):
         except ValueError:
             return
         with contextlib.suppress(ValueError, TypeError):
-            answers(name, loaded)
+            answers(name.stem, loaded)
 
     with warnings.catch_warnings(action="ignore"):
         forge_and_use()

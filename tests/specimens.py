@@ -92,6 +92,24 @@ PICKLED = SPECIMENS | {
     ),
 }
 
+# These came with format 2, so 0.1.0 wrote no pickle of them.
+LONG = np.sin(np.arange(480).reshape(160, 3) ** 2.0).round(4)
+WILD = pd.DataFrame(np.where(np.arange(240).reshape(80, 3) == 7, -9999, X)).assign(same=0.3)
+NANOSECONDS = np.array([pd.Timestamp(n, tz="Europe/Oslo") for n in (1, 2)])[Y]
+
+
+def _with_missing(one_in):
+    return np.where(np.arange(480).reshape(160, 3) % one_in, LONG, np.nan), LONG[:, 0]
+
+
+SPECIMENS |= {
+    "split": lambda: knn.KNeighborsRegressor(missing="allow").fit(*_with_missing(50)),
+    "incomplete-tree": lambda: knn.KNeighborsRegressor(missing="allow", tie_break="first").fit(
+        *_with_missing(5)
+    ),
+    "wild": lambda: Classifier().fit(WILD, NANOSECONDS),
+}
+
 
 def answers(name, fitted):
     queries = {
@@ -100,6 +118,7 @@ def answers(name, fitted):
         "haversine": Q[:, :2],
         "precomputed": knn.pairwise_distances(Q, X[:9]),
         "hamming": Q.round(),
+        "wild": WILD[:6],
         "queried": np.where(np.eye(6, 3), np.nan, Q),
     }.get(name, Q)
     if name == "unfitted":

@@ -36,7 +36,8 @@ def test_a_new_file_has_the_keys_and_words_of_its_formats_specimen(name, tmp_pat
     fresh = saved(SPECIMENS[name](), tmp_path)
     if isinstance(specimen.get("index"), dict):  # A model is free to choose the other index.
         for record in (fresh, specimen):
-            record["index"] = {key: record["index"][key] for key in ("features", "measure")}
+            for key in ("type", "order", "cut_columns", "cut_values", "leaf_size"):
+                record["index"].pop(key, None)
     assert skeleton(fresh) == skeleton(specimen)
 
 

@@ -36,7 +36,9 @@ def test_a_loaded_object_is_the_one_that_was_saved(name, path):
     assert_same(answers(name, loaded), answers(name, original))
 
 
-@pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.knn")), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", sorted(SAVED.glob("*/*.knn")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
 def test_files_of_every_released_format_open(file):
     assert_recorded_answers(file, knn.load(file))
 
