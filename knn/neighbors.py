@@ -83,7 +83,7 @@ class NearestNeighbors(NeighborSearch[None]):
             kind = "classes" if is_learned else "auto"
             target = read_target(y, kind, preprocessor.n_rows, preprocessor.kept)
             self._check_pair(X, y, preprocessor, rows, target[0])
-        self._fitted = self._index(preprocessor, rows, target, None)
+        self._fitted = self._index(preprocessor, rows, target, None).labelled_as(X)
         return self
 
     def radius_neighbors(

@@ -80,13 +80,14 @@ class Preprocessor(NamedTuple):
             _refuse_sparse_graph(X, name)
         check_choice(missing, "missing", _MISSING_RULES)
         allowed = _allows_missing(missing, X)
-        is_bare = columns is None and scale not in SCALINGS and metric.scaling != "by range"
+        scales_itself = metric.scaling == "its own" and not by_position
+        is_bare = columns is None and scale not in SCALINGS and not scales_itself
         if is_bare and not allowed and (width := plain_width(X)):  # No rule applies to it.
             plain = cast(Floats, X)
             return cls(Schema(width, None, owner), metric, missing, plain.dtype, len(plain)), plain
         table = Table(X, name)
         in_frame = table.names is not None and metric.tabular
-        drops_constants = scale is not None and (in_frame or metric.scaling == "by range")
+        drops_constants = scale is not None and (in_frame or scales_itself)
         ignoring = Ignoring(predicts and not by_position, predicts and drops_constants)
         schema, rows = Schema.of_table(table, columns, owner, metric.tabular, allowed, ignoring)
         fitted, kinds = cls(schema, metric, missing, rows.dtype, len(rows)), schema.kinds or ()
@@ -190,7 +191,7 @@ class Preprocessor(NamedTuple):
         schema, scale, n_jobs = self.schema, options.scale, options.n_jobs
         if is_auto := scale == "auto":
             scale = "standard" if self._wants_scaling(options.predicts) else None
-        if scale is None and self.metric.scaling != "by range":
+        if scale is None and (self.metric.scaling != "its own" or options.by_position):
             return self, rows
         listed = schema.by_position(options.columns, "columns") if options.columns else {}
         declared = list(map(listed.get, schema.positions))
@@ -280,5 +281,5 @@ def _allows_missing(missing: str, X: Data) -> bool:
 
 
 def _empty_row_error(name: str, row: int) -> RowError:
-    after = ", so it has no neighbours. Leave the row out."
+    after = ", apart from ignored columns, so it has no neighbours. Leave the row out."
     return RowError(name, "has no known cell in", row, None, after)

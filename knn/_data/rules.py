@@ -24,14 +24,17 @@ _EXACT_INTEGERS = {FLOAT32: 2.0**24, FLOAT64: 2.0**53}
 _SAVED_INDEX = re.compile(r"\s*|unnamed[:_ ]*0([._]\d+)*|__index_level_\d+__", re.IGNORECASE)
 # This matches a name's words, in lower case, with single spaces between them.
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|uid|uuid|guid|idx)( \d+| no| number)?|id .*|.* (no|nr|key)"
+    r"(.* )?(id|uid|uuid|guid|idx)( \d+| no| number)?|index|level 0|row ?(names?|num|number|index)"
     r"|(row|record|user|customer|client|patient|passenger|person|order|item|product|sample) ?id"
-    r"|index|level 0|no|nr|key|row ?(names?|num|number|index)?"
 )
+# A measurement may have such a name too, as `NO` or `id_mm`, so its numbers must be a sequence.
+_PERHAPS_IDENTIFIER = re.compile(r"|\w{3,}id|(.* )?id .*|(.* )?(no|nr|num|number|key|row)")
+_LEAST_SEQUENCE, _SEQUENCE_SPAN = 20, 3  # numbers, and the most of their range for each
 _NEARLY_ALL, _LEAST_TEXTS, _MOST_COPIES = 0.9, 50, 10
 
 _WILD_ONE_IN, _LEAST_ROWS = 20, 10  # At each end, one cell in so many may be wild.
 _WILD_GAP = 3  # times the range of the other cells
+_WILD_VALUES = 5  # Markers, slips and totals take few values. A real tail takes many.
 _WILD_INFLATION = 1.5  # of the standard deviation
 _SAMPLE = 256
 _PICKS = np.arange(_SAMPLE) * (math.sqrt(5) - 1) / 2 % 1  # These steps meet no period of the rows.
@@ -82,14 +85,25 @@ def names_identifier(label: Label) -> bool:
     return isinstance(label, str) and bool(_IDENTIFIER.fullmatch(_words(label)))
 
 
+@functools.lru_cache(4096)
+def _may_name_identifier(label: Label) -> bool:
+    is_weak = isinstance(label, str) and bool(_PERHAPS_IDENTIFIER.fullmatch(_words(label)))
+    return is_weak or names_identifier(label)
+
+
+def _is_sequence(cells: Floats) -> bool:
+    known = cells[np.isfinite(cells)]
+    return len(known) >= _LEAST_SEQUENCE and float(np.ptp(known / _SEQUENCE_SPAN)) < len(known)
+
+
 def may_name_rows(labels: Iterable[Label]) -> bool:
     """Whether any of these is the name of a saved index or of an identifier."""
-    return any(is_saved_index(label) or names_identifier(label) for label in labels)
+    return any(is_saved_index(label) or _may_name_identifier(label) for label in labels)
 
 
 def is_identifier(label: Label, cells: Floats, others: Iterable[Floats], n_texts: int = 0) -> bool:
     """Whether a column names the rows, which may be repeated. Texts come as `n_texts` codes."""
-    is_named = names_identifier(label)
+    is_named = _may_name_identifier(label) and (names_identifier(label) or _is_sequence(cells))
     if not (is_named or _MOST_COPIES * n_texts >= len(cells) >= n_texts >= _LEAST_TEXTS):
         return False
     known = ~np.isnan(cells)
@@ -183,6 +197,8 @@ def _tame_range(column: Floats) -> tuple[float, float] | None:
         low, high = min(low, _core(others)[0]), max(high, _core(others)[1])
     start, stop = _grown(cells, low, high)
     if stop - start == len(cells) or not varies(cells[start], cells[stop - 1], column.dtype):
+        return None
+    if len(np.unique(np.append(cells[:start], cells[stop:]))) > _WILD_VALUES:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         relative = (cells - cells[start]) / (cells[stop - 1] - cells[start])

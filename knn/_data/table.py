@@ -47,10 +47,9 @@ class Table:
         return as_numbers(rows, self.name) if rows.dtype.kind == "f" else None
 
 
-def row_labels(X: object) -> list[Label] | None:
-    """The index of a pandas frame."""
-    index = getattr(X, "index", None) if has_columns(X) else None
-    return None if index is None else list(index)
+def row_labels(X: object) -> Any:
+    """The index of a pandas frame, or None."""
+    return getattr(X, "index", None) if has_columns(X) else None
 
 
 def column_names(y: Any) -> list[Label]:
@@ -68,9 +67,10 @@ def check_aligned(**arguments: object) -> None:
     indexes = {name: v.index for name, v in arguments.items() if isinstance(v, kinds)}
     for (first, a), (second, b) in itertools.combinations(indexes.items(), 2):
         if len(a) == len(b) and not a.equals(b) and set(a) == set(b) and list(a) != list(b):
+            by_label = f"{second}.reindex({first}.index) to pair the rows by label, or "
             raise ValueError(
                 f"{first} and {second} have the same index labels in different orders. Pass "
-                f"{second}.reindex({first}.index) to pair the rows by label, or "
+                f"{by_label if b.is_unique else ''}"
                 f"{second}.to_numpy() to pair them by position."
             )
 

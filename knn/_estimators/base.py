@@ -183,7 +183,9 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         shares = fitted.shares(searcher, queries, indices)
         rows = fitted.preprocessor.original(indices)
         columns = list(fitted.schema.names or range(fitted.schema.width))
-        more = predictions, tied, row_labels(X)
+        asked, known = row_labels(X), fitted.row_labels
+        names = None if known is None else known[rows.ravel()].to_numpy().reshape(rows.shape)
+        more = predictions, tied, None if asked is None else list(asked), names
         return Explanation(rows, distances, labels, weights, columns, shares, *more)
 
     def __sklearn_tags__(self) -> Tags:

@@ -7,6 +7,7 @@ import numpy as np
 
 from knn._data.preprocessor import Preprocessor
 from knn._data.schema import Schema
+from knn._data.table import row_labels
 from knn._estimators.learner import MetricLearner
 from knn._metrics.shares import column_shares
 from knn._metrics.table import FUNCTION, LEARNED, MATRIX
@@ -34,6 +35,7 @@ class Fitted(NamedTuple, Generic[Outcome]):
     outcome: Outcome
     chosen_k: int | None = None
     copies: Copies | None = None  # Found anew when a record is read.
+    row_labels: Any = None  # A pandas index. It may name people, so no record holds it.
 
     @property
     def schema(self) -> Schema:
@@ -46,6 +48,9 @@ class Fitted(NamedTuple, Generic[Outcome]):
             return self._for_call(None), None
         queries, has_missing = self.preprocessor.transform(X, n_jobs)
         return self._for_call(queries) if has_missing else self.searcher, queries
+
+    def labelled_as(self, X: Data) -> Self:
+        return self if (labels := row_labels(X)) is None else self._replace(row_labels=labels)
 
     def with_copies(self, n_jobs: int | None) -> Self:
         outcome, searcher = self.outcome, self.searcher

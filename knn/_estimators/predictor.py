@@ -57,7 +57,7 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
         ['high', 'low']
         """
         check_weights(self.weights)
-        fitted = self._fit(X, y).with_copies(self.n_jobs)
+        fitted = self._fit(X, y).with_copies(self.n_jobs).labelled_as(X)
         is_auto = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
         self._fitted = self._with_chosen_k(fitted) if is_auto else fitted
         return self
@@ -107,12 +107,13 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
     def _with_chosen_k(self, fitted: Fitted[Known]) -> Fitted[Known]:
         if len(fitted.searcher) == 1:
             return fitted._replace(chosen_k=1)
-        groups = accidental_copies(fitted.searcher.rows(), fitted.outcome.as_columns())
-        return fitted._replace(chosen_k=best_of(*self._score_ks(fitted, None, groups)))
+        return fitted._replace(chosen_k=best_of(*self._score_ks(fitted, None, None)))
 
     def _score_ks(
         self, fitted: Fitted[Known], wanted: Iterable[int] | None, groups: Groups
     ) -> tuple[Integers, Floats]:
+        if groups is None:
+            groups = accidental_copies(fitted.searcher.rows(), fitted.outcome.as_columns())
         n, (marks_of, scores_of) = len(fitted.searcher), fitted.outcome.marking()
         ks, draws = checked_ks(wanted, n, groups), fitted.outcome.ties.draw(None)
         # A function may weigh the same neighbour differently for each k.

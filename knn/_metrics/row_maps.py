@@ -37,6 +37,11 @@ class Training:
     def moments(self) -> Moments:
         return Moments.measure(self.rows, self.n_jobs, self.name, self.has_missing)
 
+    def tame_ranges(self) -> dict[int, tuple[float, float]]:
+        if not self.robust:
+            return {}
+        return tame_ranges(self.rows, self.moments.low, self.moments.high, self.robust)
+
     def are(self, kind: str) -> Array:
         return np.equal(self.kinds or ["numeric"] * self.rows.shape[1], kind)
 
@@ -71,8 +76,12 @@ class Projection(NamedTuple):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        moments, VI = training.moments, training.params.get("VI")
-        matrix = whitening(training.rows, moments, VI, training.name, training.n_jobs)
+        rows, moments, VI = training.rows, training.moments, training.params.get("VI")
+        if ranges := training.tame_ranges():  # One wild cell would set its column's variance.
+            tame = [(low <= rows[:, i]) & (rows[:, i] <= high) for i, (low, high) in ranges.items()]
+            if (kept := np.all(tame, axis=0)).sum() > len(rows) / 2:
+                moments = Moments.measure(rows := rows[kept], training.n_jobs)
+        matrix = whitening(rows, moments, VI, training.name, training.n_jobs)
         return cls.of(moments.mean / moments.unit, matrix)
 
     @property
@@ -176,8 +185,7 @@ class Ranges(NamedTuple):
     @classmethod
     def fit(cls, training: Training) -> Self:
         rows, moments = training.rows, training.moments
-        if training.robust:
-            ranges = tame_ranges(rows, moments.low, moments.high, training.robust)
+        if ranges := training.tame_ranges():
             moments = moments.within(rows, ranges)
         scaling = Scaling.minmax(moments).only(numeric := training.are("numeric"))
         if not (constant := numeric & ~moments.varies).any():

@@ -30,10 +30,12 @@ def column_shares(fitted: FittedMetric, queries: Floats, rows: Floats) -> Floats
 def _differences(fitted: FittedMetric, queries: Floats, rows: Floats) -> Floats:
     """Each column by itself goes through the kernels, which alone know what a cell counts as."""
     count = rows.shape[1] // (2 if fitted.missing == "fill" else 1)
-    sizes = np.empty((count, len(rows)), rows.dtype)
+    sizes = np.empty((count, len(rows) + 1), rows.dtype)
     for column in range(count if len(rows) else 0):
         flags = None if fitted.flags is None else fitted.flags[column : column + 1]
         alone = PLAIN_FITS["l1"]._replace(flags=flags, missing=fitted.missing)
-        cells = queries[:, column::count].copy(), rows[:, column::count].copy()
-        pair(*cells, alone, sizes[column], 1, "X")
-    return sizes.T.astype(FLOAT64)
+        # The kernels need one known cell in a column, so a last pair of zeros is added.
+        cells = np.zeros((2, len(rows) + 1, rows.shape[1] // count), rows.dtype)
+        cells[0, :-1], cells[1, :-1] = queries[:, column::count], rows[:, column::count]
+        pair(cells[0], cells[1], alone, sizes[column], 1, "X")
+    return sizes[:, :-1].T.astype(FLOAT64)

@@ -28,7 +28,7 @@ class Metric(NamedTuple):
     column_flags: Callable[[Training], Array | None] | None = None
     # The training rows that the map or the flags are fitted on. Dask cannot supply "all".
     fitted_on: Literal["none", "sample", "all"] = "all"
-    scaling: Literal["auto", "by range", "on request", "never"] = "on request"
+    scaling: Literal["auto", "its own", "on request", "never"] = "on request"
     tree: bool = True  # Whether a box bounds the distance to its rows.
     # For `explain`: each column's term, from rows not yet mapped, if the map mixes the columns.
     unmapped_terms: Callable[..., Array] | None = None
@@ -73,8 +73,8 @@ _TABLE = (
     _minkowski("chebyshev", ("infinity",), p=math.inf),
     _minkowski("minkowski", ("p",), parameters=("p", "w")),
     _mean("hamming", column_flags=_all_nominal, fitted_on="none"),
-    _mean("gower", column_flags=_gower_flags, row_map=Ranges, scaling="by range", farthest=1),
-    MAHALANOBIS := _projected("mahalanobis", parameters=("VI",)),
+    _mean("gower", column_flags=_gower_flags, row_map=Ranges, scaling="its own", farthest=1),
+    MAHALANOBIS := _projected("mahalanobis", parameters=("VI",), scaling="its own"),
     Metric("cosine", root="cosine", row_map=Directions, fitted_on="sample", bounded=True),
     Metric(
         "haversine",

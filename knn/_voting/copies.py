@@ -12,7 +12,8 @@ from knn._voting.row_hashes import hash_rows, number_rows
 
 _LEAST_ROWS = 256
 _REPEATS = 48  # in the sample: what a row with six copies, on average, would give
-_MOST_COPIES, _DISAGREEING = 5, 0.05
+_LEAST_SHARE = 0.05
+_TELLING_COLUMNS = 4  # More would overstate the variety of columns that go together.
 
 
 class Sets(NamedTuple):
@@ -66,14 +67,24 @@ def sets_of(
 def accidental_copies(rows: Floats, y: list[Array]) -> Integers | None:
     """Each row's set of equal rows, if those look like one record given several times.
 
-    Such a copy would give away the answer in leave-one-out. But where equal rows are many or often
-    disagree, they are different cases that the columns cannot tell apart, as new rows will be.
+    Such a copy would give away the answer in leave-one-out. But where the columns could match by
+    chance, or equal rows often disagree, they are different cases, and new rows will match too.
     """
     set_of, firsts = number_rows(np.ascontiguousarray(rows))
-    if not 1 < len(firsts) < len(rows) <= _MOST_COPIES * len(firsts):
+    repeats = len(rows) - len(firsts)
+    if len(firsts) < 2 or repeats < _LEAST_SHARE * len(rows):
+        return None
+    if _chance_matches(rows[firsts]) > _LEAST_SHARE * repeats:
         return None
     kinds = np.bincount(set_of[_refined(set_of, y)[1]])
-    return set_of if (kinds > 1).sum() <= _DISAGREEING * (np.bincount(set_of) > 1).sum() else None
+    return set_of if (kinds > 1).sum() <= _LEAST_SHARE * (np.bincount(set_of) > 1).sum() else None
+
+
+def _chance_matches(distinct: Floats) -> float:
+    """How many pairs of these rows would match by chance in their few most varied columns."""
+    ordered = np.sort(distinct, axis=0)
+    values = np.sort(1 + (ordered[1:] > ordered[:-1]).sum(axis=0))[-_TELLING_COLUMNS:]
+    return len(distinct) ** 2 / 2 / float(np.prod(values, dtype=float))
 
 
 def _refined(set_of: Integers, columns: list[Array]) -> tuple[Integers, Integers]:

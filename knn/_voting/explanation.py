@@ -39,6 +39,9 @@ class Explanation(NamedTuple):
         and have the part of the vote that `weights` leaves. It is None for `NearestNeighbors`.
     queries : list or None
         The queries' row labels, if they came in a pandas frame.
+    row_labels : ndarray of shape (n_queries, k) or None
+        The neighbours' row labels, if the model was fitted on a pandas frame. They may name people,
+        so a saved or pickled model does not keep them.
 
     Examples
     --------
@@ -60,6 +63,7 @@ class Explanation(NamedTuple):
     predictions: Array | None
     tied: Integers | None = None
     queries: list[Label] | None = None
+    row_labels: Array | None = None
 
     def __repr__(self) -> str:
         blocks = []
@@ -90,8 +94,9 @@ class Explanation(NamedTuple):
     def _table(self, query: int) -> tuple[str, list[list[str]]]:
         shown = query, slice(_MOST_NEIGHBORS)
         caption = f"Query {query if self.queries is None else _text(self.queries[query])}"
+        rows = self.indices if self.row_labels is None else self.row_labels
         columns = [
-            ["row", *map(str, self.indices[shown])],
+            ["row", *map(_text, rows[shown])],
             ["distance", *map(_text, self.distances[shown])],
         ]
         if self.labels is not None and self.weights is not None and self.predictions is not None:

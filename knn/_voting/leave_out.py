@@ -13,11 +13,12 @@ from knn._runtime.types import Data, Floats, Integers
 from knn._search.searcher import check_k
 
 _EVERY_K_UP_TO, _STEP, _MOST_K = 30, 1.15, 200
+_ROUNDING = 1e-9  # The order of the rows can move a score by less.
 
 
 def best_of(ks: Integers, scores: Floats) -> int:
     """The largest k with the best score."""
-    return int(ks[len(ks) - 1 - np.argmax(scores[::-1])])
+    return int(ks[len(ks) - 1 - np.argmax(scores[::-1] >= scores.max() - _ROUNDING)])
 
 
 def checked_ks(ks: Iterable[int] | None, n: int, groups: Integers | None) -> Integers:

@@ -422,3 +422,34 @@ def test_a_saved_index_from_a_file_is_ignored(tmp_path):
     for X in (pd.read_csv(tmp_path / "rows.csv"), pl.read_csv(tmp_path / "rows.csv"), in_arrow):
         kinds = KNeighborsClassifier().fit(X, SORTED).columns_
         assert sorted(kinds.values()) == ["ignore", "numeric", "numeric"]
+
+
+@pytest.mark.parametrize(("metric", "tail"), [("gower", (200, 2000)), ("euclidean", (1e4, 1e6))])
+def test_a_real_tail_is_not_wild(metric, tail):
+    rng = np.random.default_rng(0)
+    a = np.where(rng.random(2000) < 0.04, rng.uniform(*tail, 2000), rng.uniform(0, 5, 2000))
+    X = pd.DataFrame({"a": a, "b": rng.normal(size=2000)})
+    model = knn.KNeighborsRegressor(metric=metric).fit(X[:1500], 2 * a[:1500])
+    assert model.columns_["a"] == "numeric"
+    assert model.score(X[1500:], 2 * a[1500:]) > 0.9
+
+
+def test_a_wild_cell_does_not_set_the_covariance():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y, spoiled = X[:, 0] > 0, X[:400].copy()
+    spoiled[7, 0] = -9999
+    model = knn.KNeighborsClassifier(metric="mahalanobis")
+    clean, wild = (model.fit(rows, y[:400]).score(X[400:], y[400:]) for rows in (X[:400], spoiled))
+    assert model.columns_[0] == "robust"
+    assert wild > clean - 0.01
+
+
+@pytest.mark.parametrize(
+    "name", ["NO", "votes_no", "id_mm", "key", "lipid", "employeeid", "SK_ID_CURR", "#"]
+)
+def test_under_a_doubtful_name_only_a_sequence_is_an_identifier(name):
+    rng = np.random.default_rng(0)
+    measured, numbered = rng.integers(0, 5000, 150), rng.permutation(200)[:150]
+    for values, kind in ((measured, "numeric"), (numbered, "ignore")):
+        X = pd.DataFrame({name: values, "other": rng.normal(size=150)})
+        assert knn.KNeighborsRegressor().fit(X, rng.random(150)).columns_[name] == kind

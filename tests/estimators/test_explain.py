@@ -89,3 +89,12 @@ def test_shares_do_not_follow_later_changes_to_the_callers_rows(metric):
     before = model.explain(Q[:, :2]).shares
     rows[:] = 0
     assert_allclose(model.explain(Q[:, :2]).shares, before)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "gower"])
+def test_neighbours_that_all_lack_a_cell_are_explained(metric):
+    X = np.array([[np.nan, 0], [np.nan, 1], [3, 50], [4, 60]])
+    model = knn.NearestNeighbors(2, metric=metric, missing="allow").fit(X)
+    alone, together = model.explain(X[:1]), model.explain(X)
+    assert alone.indices.tolist() == [[0, 1]]
+    np.testing.assert_array_equal(alone.shares[0], together.shares[0])

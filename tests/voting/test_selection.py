@@ -61,7 +61,7 @@ def test_copies_within_a_group_do_not_vote(algorithm, k):
     patients = np.repeat(np.arange(300), 8)
     rows, y = rng.normal(size=(300, 8))[patients], rng.integers(0, 2, 300)[patients]
     model = knn.KNeighborsClassifier(algorithm=algorithm)
-    assert knn.select_k(model, rows, y, [k]).scores == [1]
+    assert knn.select_k(model, rows, y, [k], range(len(y))).scores == [1]
     distances = np.where(patients[:, None] == patients, np.inf, cdist(rows, rows))
     assert knn.select_k(model, rows, y, [k], patients).scores == [
         np.mean(y[distances.argmin(1)] == y)

@@ -1,6 +1,7 @@
 """Rows that tie with the k-th neighbour share the last places."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -181,3 +182,26 @@ def test_rows_given_twice_do_not_mislead_the_choice_of_k(load_data):
         for rows in (train, np.tile(train, 2))
     )
     assert twice > once - 0.01
+
+
+def test_rows_that_match_by_chance_still_vote_for_each_other():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 6, (4000, 4))
+    y = rng.integers(0, 3, (6,) * 4)[tuple(X.T)]
+    assert Classifier("auto").fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > 0.9
+
+
+def test_select_k_leaves_copies_out_too():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.random((200, 4)), (2, 1)), np.tile(rng.integers(0, 2, 200), 2)
+    assert knn.select_k(Classifier(), X, y, [1]).scores < 0.6
+    assert knn.select_k(Classifier(), X, y, [1], groups=range(400)).scores == 1
+
+
+def test_explain_names_the_neighbours_but_a_stored_model_does_not(tmp_path):
+    X = pd.DataFrame({"x": [0.0, 1]}, index=["ann@example.org", "bo@example.org"])
+    model = Classifier(1).fit(X, [0, 1])
+    assert model.explain([[0.9]]).row_labels == [["bo@example.org"]]
+    assert "bo@example.org" in repr(model.explain([[0.9]]))
+    knn.save(model, tmp_path / "model")
+    assert b"example" not in (tmp_path / "model").read_bytes() + pickle.dumps(model)
