@@ -25,6 +25,7 @@ KERNELS = {
 PLAIN_MODULES = [
     "knn._capi",
     "knn._learning.sorted_counts",
+    "knn._metrics.column_loops",
     "knn._runtime.dispatch",
     "knn._runtime.matrices",
     "knn._runtime.native_index",

@@ -107,6 +107,8 @@ def one_query(n: int, d: int) -> None:
     with ThreadPoolExecutor(_THREADS) as pool:
         together = _time(lambda: list(pool.map(model.predict, [query] * _THREADS)), 2)
         _show(f"each of {_THREADS} threads", scan, together / _THREADS, "about one scan")
+    for p in (1, 3):
+        _show(f"alone, p = {p}", scan, _time(functools.partial(_fit(X, p=p).predict, query)))
     tracemalloc.start()
     model.predict(query)
     print(f"its arrays peak at {tracemalloc.get_traced_memory()[1] / rows.nbytes:.2f}× the rows")

@@ -7,11 +7,13 @@ row everyone's neighbour.
 
 import math
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from knn._data.scaling import unit_for
+from knn._metrics.column_loops import grid_sums
 from knn._runtime.native_index import KINDS
 from knn._runtime.records import finite, need
 from knn._runtime.types import FLOAT64, Array, Floats, Record
@@ -24,23 +26,41 @@ _KEYS = ("values", "shares", "nominal", "p", "typical")
 class Distribution:
     """The known training values of one column, in order, with each one's share of the rows.
 
-    `typical` is the root of the average term between two of them.
+    `typical` is the root of the average term between two of them. At p = 2 one value near the mean
+    is enough, with `moments`: the mean's offset from that value, and the deviation.
     """
 
     def __init__(
-        self, values: Floats, shares: Floats, nominal: bool, p: float, typical: float | None = None
+        self,
+        values: Floats,
+        shares: Floats,
+        nominal: bool,
+        p: float,
+        typical: float | None = None,
+        moments: Floats | None = None,
     ) -> None:
         self.values, self.shares, self.nominal, self.p = values, shares, nominal, p
-        self._middle = values[len(values) // 2]
+        self._middle, self._moments = values[len(values) // 2], moments
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            self._sum_up()
+            if moments is None:
+                self._sum_up()
+            else:
+                self._mean, self._deviation = moments
             if typical is None:
                 typical = float(self._power_mean(self.from_all(values)))
         self.typical = typical
 
     @classmethod
     def of(cls, column: Floats, nominal: bool, p: float) -> Self:
-        return cls(*_histogram(column, grouped=not nominal and p not in (1, 2)), nominal, p)
+        if nominal or p != 2:
+            return cls(*_histogram(column, grouped=not nominal and p != 1), nominal, p)
+        origin, exponent, n, total, squares = grid_sums(column)
+        step = Fraction(2) ** exponent
+        mean = Fraction(origin) + step * total / n
+        deviation = float(step * math.isqrt((n * squares - total**2) << 128) / (n << 64))
+        moments = np.array([float(mean - Fraction(float(mean))), deviation])
+        typical = math.hypot(deviation, deviation)
+        return cls(np.array([float(mean)]), np.ones(1), nominal, p, typical, moments)
 
     @property
     def mean(self) -> float:
@@ -48,14 +68,19 @@ class Distribution:
 
     def record(self) -> Record:
         parts = self.values, np.ascontiguousarray(self.shares), self.nominal, self.p, self.typical
-        return dict(zip(_KEYS, parts, strict=True))
+        moments = {} if self._moments is None else {"moments": self._moments}
+        return dict(zip(_KEYS, parts, strict=True)) | moments
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         values, shares, nominal, p, typical = (record[key] for key in _KEYS)
         values = finite(values, FLOAT64, (None,), "a column's values")
         need(p > 0 and typical >= 0, "a missing cell's cost")
-        return cls(values, finite(shares, FLOAT64, values.shape, "a share"), nominal, p, typical)
+        shares, moments = finite(shares, FLOAT64, values.shape, "a share"), record.get("moments")
+        if moments is not None:
+            need(p == 2, "a missing cell's cost")
+            moments = finite(moments, FLOAT64, (2,), "a column's moments")
+        return cls(values, shares, nominal, p, typical, moments)
 
     def from_all(self, cells: Floats) -> Floats:
         """The root of the average term between each cell and the column."""
@@ -82,7 +107,7 @@ class Distribution:
         centred = self.values - self._middle
         self._mean = np.multiply(centred, self.shares, out=centred).sum()
         np.subtract(self.values, self._middle, out=centred)  # One array serves twice.
-        if self.p == 2:
+        if self.p == 2:  # Only in a file of 0.1.0.
             centred -= self._mean
             self._deviation = self._power_mean(np.abs(centred, out=centred))
             return

@@ -41,6 +41,12 @@ cdef enum:
     FIRST_COUNTED_PAIRS = 0x7FFFFFFF  # of a query and a row; above MOST_ROWS
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
 
+cdef struct StoreHead:
+    # How both `Tree` and `RowStore` begin, in any precision.
+    const void* cells
+    Py_ssize_t stride  # only in a tree
+
+
 cdef double inline_time = threads.INLINE_TIME
 cdef object empty = numpy.empty, zeros = numpy.zeros, ndarray = numpy.ndarray
 cdef object int64 = numpy.dtype(numpy.int64)
@@ -249,6 +255,24 @@ cdef class NativeIndex:
     @property
     def leaf_size(self):
         return self.handle.index.leaf_size
+
+    @property
+    def __array_interface__(self):
+        """`numpy.asarray` gives the rows in the index's own order, in place and read-only."""
+        cdef const StoreHead* head = <StoreHead*>self.handle.index.store
+        cdef Py_ssize_t d = self.handle.index.d, size = self.handle.itemsize
+        is_tree = self.handle.kernels == found_kernels(TREE, size)
+        return {"version": 3, "data": (<size_t>head.cells, True), "typestr": self.dtype.str,
+                "shape": (self.handle.index.n, d),
+                "strides": (size, head.stride * size) if is_tree else None}
+
+    def reweighted(self, metric):
+        """This tree under a metric with other weights. It shares the rows and the boxes."""
+        cdef NativeIndex other = NativeIndex.of(True, self.box(), metric, 0, 1, None, False)
+        cdef Index index = self.handle.index
+        index.metric = other.handle.index.metric
+        other.handle.index, other.adopted = index, self
+        return other
 
     def box(self):
         """The rows' lows and highs."""

@@ -35,7 +35,7 @@ def with_means(fitted: FittedMetric, cells: Floats) -> Floats | None:
     means, limits = np.zeros(cells.shape[1], cells.dtype), np.finfo(cells.dtype)
     for column, known in fitted.distributions.items():
         error = 2 * float(limits.eps) * abs(known.mean) + float(limits.tiny)
-        if len(known.values) > 1 and not error <= _ROUNDING * known.typical:
+        if known.typical and not error <= _ROUNDING * known.typical:
             return None
         means[column] = known.mean
     return np.where(np.isnan(cells), means, cells)

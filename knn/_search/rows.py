@@ -67,10 +67,8 @@ class Rows(NamedTuple):
 
     def columns(self, wanted: list[int]) -> dict[int, Floats]:
         """In no particular order of the rows."""
-        columns = np.empty((len(wanted), self.size), self.box.dtype)
-        for positions in self.blocks() if wanted else ():
-            columns[:, positions[0] : positions[-1] + 1] = self.stored_at(positions)[:, wanted].T
-        return dict(zip(wanted, columns, strict=True))
+        first, *others = (np.asarray(searcher.native).T for searcher, _ in self.parts)
+        return {i: np.append(first[i], others[0][i]) if others else first[i] for i in wanted}
 
     def whole(self) -> Floats:
         if len(self.parts) == 1:

@@ -6,6 +6,7 @@ tests/data/test_missing_cells.py.
 
 import pickle
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,87 @@ def test_one_query_with_a_missing_cell_copies_no_table(p):
         assert tracemalloc.get_traced_memory()[1] < X.nbytes / 3
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"), [*(("minkowski", {"p": p}) for p in POWERS), ("sqeuclidean", {})]
+)
+@pytest.mark.parametrize(("dtype", "w"), [(np.float32, None), (np.float64, WEIGHTS)])
+def test_a_tree_lists_rows_for_a_few_queries_with_missing_cells(metric, params, dtype, w):
+    X, Q = table(19, 6000, 0, dtype), table(20, 30, 0.3, dtype)
+    X[:, 3] += X[:, 0]  # Some queries' nearest rows by their known cells are the costly ones.
+    options = {"metric": metric, "columns": {1: "nominal"}, **params}
+    model = model_of(X, algorithm="kd_tree", feature_weights=w, **options)
+    matrix = knn.pairwise_distances(Q, X, w=w, scale=None, missing="allow", **options)
+    for some in np.split(np.arange(30), [*range(1, 20), 22, 25]):
+        assert_as_matrix(model, Q[some], matrix[some])
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2])
+def test_a_tree_measures_few_rows_for_one_query_with_a_missing_cell_and_keeps_nothing(p):
+    X = table(21, 200_000, 0)
+    model, query = model_of(X, p=p), np.array([[0.3, 1, np.nan, -0.5]])
+    assert sum(probes.sizes_indexed(model_of(X, p=p).kneighbors, query)) < len(X) / 50
+    tracemalloc.start()
+    try:
+        model.kneighbors(query)
+        assert tracemalloc.get_traced_memory()[0] < len(X)
+    finally:
+        tracemalloc.stop()
+
+
+def test_known_cells_whose_terms_underflow_rule_out_no_row():
+    X = np.zeros((4000, 3), np.float32)
+    X[:, 0] = np.roll(np.arange(4000), -100) * 1e-28
+    # A span that the plain formula takes in two columns, and not in three.
+    X[0, 2], Q = 6e18, np.array([[0, np.nan, 0]], np.float32)
+    model, scan = model_of(X, algorithm="kd_tree"), model_of(X, algorithm="brute")
+    assert_same(model.kneighbors(Q), scan.kneighbors(Q))
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize(
+    ("unit", "offset"), [(1, 0), (1, 1e13), (1, -1e13), (2.0**1000, 0), (2.0**-1000, 0)]
+)
+def test_a_missing_cell_costs_the_exact_variance_in_any_order_of_the_rows(algorithm, unit, offset):
+    rng = np.random.default_rng(22)
+    cells = rng.exponential(size=3000) + offset
+    exact = list(map(Fraction, cells))
+    mean = sum(exact) / len(exact)
+    terms = np.array([float((cell - mean) ** 2) for cell in exact])
+    expected = np.sqrt(terms.mean() + np.maximum(terms, terms.mean())) * unit
+    X = np.column_stack([cells * unit, np.zeros(3000)])
+    found, again = (
+        model_of(rows, algorithm=algorithm).kneighbors([[np.nan, 0]], "all")[0][0]
+        for rows in (X, rng.permutation(X))
+    )
+    assert_allclose(found, np.sort(expected), rtol=1e-15)
+    assert_array_equal(found, again)
+
+
+@pytest.mark.parametrize("p", [2, 3])
+@pytest.mark.parametrize("share", [0, 0.01])
+@pytest.mark.parametrize(("algorithm", "width"), [("kd_tree", 4), ("brute", 4), ("brute", 24)])
+@pytest.mark.parametrize("wild", [1, 5, 396])
+def test_rows_whose_keys_overflow_are_found_as_by_the_scan(
+    monkeypatch, p, share, algorithm, width, wild
+):
+    probes.set_missing_limits(monkeypatch, block_cells=1000)
+    X = table(23, 400, share, np.float32, width=width)
+    Q, rng = table(24, 60, 0.4 / width, np.float32, width=width), np.random.default_rng(25)
+    far = rng.choice(len(X), wild, replace=False)
+    X[far, 0], X[far[:2], 2] = 1e20 * rng.integers(1, 400, wild), np.nan if share else 0
+    model = model_of(X, algorithm=algorithm, p=p)
+    assert len(probes.searchers_of(model)) == 1 + (share > 0)
+    matrix = knn.pairwise_distances(Q, X, "minkowski", p=p, scale=None, missing="allow")
+    lacking = np.flatnonzero(np.isnan(Q).any(axis=1))
+    for k in (3, len(X) - wild + 1):
+        for some in (slice(None), slice(0, 9), *lacking[:4, None]):
+            assert_as_matrix(model, Q[some], matrix[some], k)
+    if share:
+        scan = scan_of(monkeypatch, X, p=p)
+        for queries in (Q, Q[:9], None):
+            assert_same(*(answers(m, queries, min(k, 399), 2e22) for m in (model, scan)))
 
 
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3])
