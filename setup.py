@@ -37,6 +37,8 @@ PLAIN_MODULES = [
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
 # A tile's sums stay in registers only if its loops unroll fully. This is GCC's; Clang ignores it.
 FLAGS += ["--param=max-completely-peeled-insns=2000", "-Wno-unused-command-line-argument"]
+# Once a module has grown by 40%, GCC inlines nothing more, not even a subtraction in a tile's loop.
+FLAGS += ["--param=inline-unit-growth=400"]
 SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("KNN_SANITIZE") else []
 if SANITIZERS:
     FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
