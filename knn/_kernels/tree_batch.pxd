@@ -56,10 +56,19 @@ cdef inline bint is_too_slow(const Search* search, Best* best) noexcept nogil:
     return now.tv_sec * 1e9 + now.tv_nsec > best.deadline
 
 
-cdef inline bint answer(Walk walk, const Index* index, const Search* search, Formula formula,
-                        Py_ssize_t position, Py_ssize_t row, Py_ssize_t home, const real* query,
-                        Best* best, Guess* guess) noexcept nogil:
-    """Tell whether `best` is left with the whole answer, which a copy of the query can reuse."""
+cdef inline void add_far_rows(Walk walk, const Index* index, const Search* search,
+                              Py_ssize_t position, Py_ssize_t row, Py_ssize_t home,
+                              const real* query, Best* best) noexcept nogil:
+    """Apart from `answer`, whose every call is inlined, so that this rare case need not be."""
+    begin_far_search(best, index, search, position, row)
+    walk(index, RESCALED, home, query, best)
+    finish_far_search(best, index, search)
+
+
+cdef inline unrolled answer(Walk walk, const Index* index, const Search* search, Formula formula,
+                            Py_ssize_t position, Py_ssize_t row, Py_ssize_t home, const real* query,
+                            Best* best, Guess* guess, bint* reusable) noexcept nogil:
+    """Set `reusable` if `best` is left with the whole answer, for a copy of the query to take."""
     cdef bint has_far_rows = formula == RESCALED and is_ordinary(index, query, 1)
     if has_far_rows:
         formula = index.metric.formula
@@ -70,15 +79,13 @@ cdef inline bint answer(Walk walk, const Index* index, const Search* search, For
     if missed:
         begin_query(best, index, search, formula, position, row)
         walk(index, formula, home, query, best)
-    if has_far_rows and wants_far_rows(best, search):
-        begin_far_search(best, index, search, position, row)
-        walk(index, RESCALED, home, query, best)
-        finish_far_search(best, index, search)
-        return False
+    reusable[0] = not (has_far_rows and wants_far_rows(best, search))
+    if not reusable[0]:
+        add_far_rows(walk, index, search, position, row, home, query, best)
+        return
     finish_query(best, index, search)
     note_path(search, best.place, BY_WALK)
     update_guess(guess, best, missed)
-    return True
 
 
 cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
@@ -191,6 +198,7 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
                                 Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = <const real*>search.queries + start * index.d
     cdef const real* query = NULL
+    cdef bint reusable = False
     cdef Status status = OK
     cdef Guess guess = Guess(-1, DOUBLING // 2)
     cdef bint plain = count > 2 and all_plain(index, queries, count)
@@ -231,15 +239,15 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
                     queries + routed[i].query * index.d, queries + routed[i + 1].query * index.d,
                     1, index.d):
                 if answer_packet(index, search, start, routed + i, run, plain, limit):
-                    i, query = i + run, NULL
+                    i, reusable = i + run, False
                     continue
                 resume += PAUSE
         previous, query = query, queries + routed[i].query * index.d
-        if previous and not search.radius_step and same_point(query, previous, 1, index.d):
+        if reusable and not search.radius_step and same_point(query, previous, 1, index.d):
             reuse_answer(best, index, search, start + routed[i].query, 0)
-        elif not answer(walk, index, search, routed[i].formula, start + routed[i].query, 0,
-                        routed[i].home, query, best, &guess):
-            query = NULL
+        else:
+            answer(walk, index, search, routed[i].formula, start + routed[i].query, 0,
+                   routed[i].home, query, best, &guess, &reusable)
         i += 1
     return OK
 
@@ -277,6 +285,7 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
     cdef real limit = limit_for(index, search)
     cdef Py_ssize_t resume = start if limit >= 0 else stop  # the first that may start a packet
     cdef Py_ssize_t answered = -2  # the position whose answer `best` holds
+    cdef bint reusable = False
     if status != OK:
         return status
     while position < stop:
@@ -302,8 +311,9 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         copy_row(index, position, query)
-        if answer(walk, index, search, formula, position, row_of(rows[position]), home, query, best,
-                  &guess):
+        answer(walk, index, search, formula, position, row_of(rows[position]), home, query, best,
+               &guess, &reusable)
+        if reusable:
             answered = position
         position += 1
     return OK
