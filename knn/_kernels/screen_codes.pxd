@@ -109,12 +109,15 @@ cdef inline double span_rows(Grid* grid, const Index* index, const real** rows) 
         widths[sample] = splat(0)
     for v in range(vectors_in(index.d)):
         for sample in range(SAMPLES):
-            low, high, mean = splat(INFINITE), splat(-INFINITE), splat(0)
-            for i in range(SAMPLE_ROWS):
+            lows[sample], highs[sample], means[sample] = splat(INFINITE), splat(-INFINITE), splat(0)
+        for i in range(SAMPLE_ROWS):
+            for sample in range(SAMPLES):  # Side by side, they hide each other's latency.
                 values = load_nth(rows[i * SAMPLES + sample], v, index.d, 0)
-                low, high = minimum(low, values), maximum(high, values)
-                mean = fused_multiply_add(values, splat(1.0 / SAMPLE_ROWS), mean)
-            lows[sample], highs[sample], means[sample] = low, high, mean
+                lows[sample] = minimum(lows[sample], values)
+                highs[sample] = maximum(highs[sample], values)
+                means[sample] = fused_multiply_add(values, splat(1.0 / SAMPLE_ROWS), means[sample])
+        for sample in range(SAMPLES):
+            low, high = lows[sample], highs[sample]
             widths[sample] = maximum(widths[sample], (high - low) * load(stretches + v * LANES))
         # For now: each column's mean, and the share of its range that lies below the mean.
         low, high, mean = median_of_five(lows), median_of_five(highs), median_of_five(means)

@@ -36,7 +36,7 @@ def build_searcher(
     """
     if algorithm == "kd_tree":
         fitted.metric.check_tree()
-    if algorithm == "brute" or not fitted.metric.tree:
+    elif len(mapped) <= FEW_ROWS or algorithm == "brute" or not fitted.metric.tree:
         return _build_scan(fitted, mapped, n_jobs)
     width = mapped.shape[1] // (2 if fitted.missing else 1)  # The rest are costs.
     if (is_tree := algorithm == "kd_tree" or _suits_a_tree(len(mapped), width)) is None:
@@ -47,7 +47,7 @@ def build_searcher(
 
 
 def _build_scan(fitted: FittedMetric, mapped: Floats, n_jobs: int | None) -> Scan:
-    return Scan(fitted, mapped, n_jobs, adopts=fitted.row_map is not None)
+    return Scan(fitted, mapped, n_jobs, fitted.row_map is not None)
 
 
 def build_with_missing(
@@ -66,8 +66,6 @@ def build_with_missing(
 
 def _suits_a_tree(n: int, d: int) -> bool | None:
     """The answer where the shape decides, or where a trial would cost more than a wrong choice."""
-    if n <= FEW_ROWS:
-        return False
     if d <= 5:
         return True
     return d <= 8 if n < 1000 or n < 64 * d else None
