@@ -69,8 +69,10 @@ def array(value: Array, dtype: DType | type | None, shape: _Shape, what: str) ->
     """`value`, if it is such an array. None in `shape` is any size but 0; as `dtype`, any float."""
     need(isinstance(value, np.ndarray) and value.ndim == len(shape), what)
     need(value.dtype in ((FLOAT32, FLOAT64) if dtype is None else (dtype,)), what)
-    sizes = zip(value.shape, shape, strict=True)
-    need(all(n > 0 if wanted is None else n == wanted for n, wanted in sizes), what)
+    for n, wanted in zip(value.shape, shape, strict=True):
+        need(n > 0 if wanted is None else n == wanted, what)
+    if type(value) is np.ndarray and value.flags.aligned and value.flags.c_contiguous:
+        return value
     return np.require(value, None, ["A", "C", "E"])  # joblib and Dask may leave it unaligned.
 
 

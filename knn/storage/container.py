@@ -111,17 +111,27 @@ class StoredArray(NamedTuple):
         return rows.reshape(-1, *self.shape[1:])
 
     def _fill(self, target: Array, first_block: int, n_jobs: int | None) -> None:
+        if 0 < target.nbytes <= _BLOCK:
+            self._read_block(_bytes_of(target), first_block)
+            return
         blocks = _blocks(target)
 
         def read_blocks(first: int, stop: int) -> None:
             for i, block in enumerate(blocks[first:stop], first_block + first):
-                count = os.preadv(self.file.fileno(), [block], self.offset + i * _BLOCK)
-                need(count == len(block), "its length")
-                need(zlib.crc32(block) == self.checksums[i], "an array's checksum")
+                self._read_block(block, i)
 
         run(read_blocks, len(blocks), _BLOCK / 2, n_jobs)
 
+    def _read_block(self, block: memoryview, number: int) -> None:
+        count = os.preadv(self.file.fileno(), [block], self.offset + number * _BLOCK)
+        need(count == len(block), "its length")
+        need(zlib.crc32(block) == self.checksums[number], "an array's checksum")
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return array.ravel().view(np.uint8).data
+
 
 def _blocks(array: Array) -> list[memoryview]:
-    raw = array.reshape(-1).view(np.uint8).data
+    raw = _bytes_of(array)
     return [raw[start : start + _BLOCK] for start in range(0, len(raw), _BLOCK)]
