@@ -105,7 +105,7 @@ cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch
     cdef Py_ssize_t left = slot_start(index, (2 * number + 1) << (height - 1)) - start
     cdef Py_ssize_t node = (<Py_ssize_t>1 << level) + number
     cdef Split* chosen = &tree.splits[node]
-    if index.given.order:
+    if index.given.split_values:
         chosen[0] = Split((<real*>index.given.split_values)[node], index.given.split_columns[node])
         return
     if left == 0 or left == count:

@@ -35,7 +35,7 @@ cdef class NativeIndex:
 
     cdef build(self, IndexSpec* spec, X, str name, n_jobs, arrangement)
     cdef share_stages(self, X, str name, n_jobs, int number)
-    cdef read_pieces(self, stored, n_jobs)
+    cdef read_pieces(self, stored, order, n_jobs)
     cdef Rows begin_few(self, Search* search, Q, Py_ssize_t k, radius, n_jobs) except *
     cdef bint search_few(self, const Search* search, Py_ssize_t count) noexcept
     cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,

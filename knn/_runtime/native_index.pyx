@@ -37,6 +37,7 @@ cdef enum:
     TIME_LIMIT = 200_000_000  # nanoseconds
     SMALL_BUILD = 4096  # rows
     PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
+    NUMBERED_PIECE = 1 << 16  # rows whose stored numbers fill one block of the file
     FEW_RESULTS = 1 << 16
     FIRST_COUNTED_PAIRS = 0x7FFFFFFF  # of a query and a row; above MOST_ROWS
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
@@ -148,6 +149,16 @@ cdef Arrangement as_arrangement(arrays) except *:
     return Arrangement(<int32_t*>address(order), <int32_t*>address(columns), address(values))
 
 
+cdef bint list_anew(const int32_t* rows, Py_ssize_t count, uint8_t* listed, Py_ssize_t n) noexcept:
+    """Set each row's bit, or fail if it is set or beyond `n`. The GIL keeps other threads out."""
+    for i in range(count):
+        row = rows[i]
+        if not 0 <= row < n or listed[row >> 3] >> (row & 7) & 1:
+            return False
+        listed[row >> 3] |= 1 << (row & 7)
+    return True
+
+
 cdef Search search_of(queries, radii) except *:
     cdef Search search
     memset(&search, 0, sizeof(Search))
@@ -202,33 +213,45 @@ cdef class NativeIndex:
         self.handle = new_handle(spec)
         if not self.handle:
             raise MemoryError(f"There is not enough memory to index {X.nbytes:,} bytes of rows.")
+        order = None
         if arrangement is not None:
+            if isinstance(arrangement[0], StoredRows):
+                order, arrangement = arrangement[0], (None, *arrangement[1:])
             self.handle.index.given = as_arrangement(arrangement)
         if type(X) is not ndarray:
-            self.read_pieces(X, n_jobs)
+            self.read_pieces(X, order, n_jobs)
             self.share_stages(None, name, n_jobs, 1)
         elif is_thread_count(n_jobs) and is_short(build_cost(self.handle)):
             check(build_serially(self.handle, address(X)), X, name, -1)
         else:
             self.share_stages(X, name, n_jobs, 0)
 
-    cdef read_pieces(self, stored, n_jobs):
-        """A tree's first stage, on rows that are read a piece at a time."""
+    cdef read_pieces(self, stored, order, n_jobs):
+        """A tree's first stage, on rows that are read a piece at a time, as any `order` is."""
         cdef Py_ssize_t n = self.handle.index.n, size = self.handle.index.d * self.handle.itemsize
         cdef Py_ssize_t step = (PIECE_BYTES // (size * LOAD_ROWS) + 1) * LOAD_ROWS
+        if order is not None:
+            step, listed = NUMBERED_PIECE, zeros(n // 8 + 1, numpy.uint8)
 
         def task(Py_ssize_t start, Py_ssize_t stop):
             cdef Py_ssize_t first, last
             cdef size_t origin  # where row 0 would lie
+            cdef Index index = self.handle.index  # a copy, to point at this thread's numbers
             for piece in range(start, stop):
                 first, last = piece * step, min((piece + 1) * step, n)
                 rows = stored.read(first, last, 1)
                 origin = <size_t>address(rows) - first * size
+                if order is not None:
+                    numbers = order.read(first, last, 1)
+                    need(list_anew(<int32_t*>address(numbers), last - first,
+                                   <uint8_t*>address(listed), n), "the row numbers")
+                    index.given.order = <int32_t*>(<size_t>address(numbers) - first * 4)
                 with nogil:
                     status = self.handle.kernels.build(
-                        &self.handle.index, <void*>origin, NULL, 0, first // LOAD_ROWS,
+                        &index, <void*>origin, NULL, 0, first // LOAD_ROWS,
                         (last - 1) // LOAD_ROWS + 1)
                 need(status == OK, "a cell")
+                rows = numbers = None  # or two pieces would be held while the next is read
 
         run(task, (n - 1) // step + 1, min(step, n) * size, n_jobs)
 

@@ -5,12 +5,13 @@ Each part writes its own record with literal keys, so that a rename cannot chang
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from knn._runtime.types import FLOAT32, FLOAT64, Array, DType, Floats, Record
+from knn._runtime.types import FLOAT32, FLOAT64, Array, DType, Record
 
 FORMAT = 2
 _Shape = tuple[int | None, ...]
@@ -26,15 +27,15 @@ class NewerFormatError(ValueError):
 
 @dataclasses.dataclass(eq=False, repr=False)
 class StoredRows:
-    """An index's rows, while `load` has their file open, so that they need not be held twice."""
+    """An index's rows or their numbers, still in the file, so that they need not be held twice."""
 
     shape: tuple[int, ...]
     dtype: DType
-    read: Callable[[int, int, int | None], Floats]  # (first, stop, n_jobs), into a new array
+    read: Callable[[int, int, int | None], Array]  # (first, stop, n_jobs), into a new array
 
     @property
     def nbytes(self) -> int:
-        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def need(condition: object, what: str) -> None:

@@ -104,7 +104,7 @@ class Tree(Scan):
         mapped: Floats | StoredRows,
         n_jobs: int | None,
         leaf_size: int | None,
-        arrangement: tuple[Array, Array, Floats] | None = None,
+        arrangement: tuple[Array | StoredRows, Array, Floats] | None = None,
     ) -> None:
         fitted.metric.check_tree()
         self.fitted, self._size, self.dtype = fitted, mapped.shape[0], mapped.dtype
@@ -148,14 +148,25 @@ def from_record(record: Record) -> tuple[Scan, int]:
         return Scan(fitted, rows, None, adopts=is_stored), width
     (n, d), leaf_size = rows.shape, check_count(record["leaf_size"], "leaf_size")
     need(record["type"] == "KDTree" and leaf_size <= n, "the tree")
-    order, listed = positions(record["order"], np.int32, n, n, "the row numbers"), np.zeros(n, bool)
-    listed[order] = True
-    need(listed.all(), "the row numbers")
+    order = _checked_order(record["order"], n, isinstance(rows, StoredRows))
     # Cuts only say where a search starts. Its bounds come from boxes, which are measured anew.
     cuts = _cut_count(n, leaf_size)
     columns = positions(record["cut_columns"], np.int32, cuts, d, "the cuts")
     values = array(record["cut_values"], rows.dtype, (cuts,), "the cuts")
     return Tree(fitted, rows, None, leaf_size, (order, columns, values)), width
+
+
+def _checked_order(order: Array | StoredRows, n: int, in_pieces: bool) -> Array | StoredRows:
+    """Each row's number, once. Those that come in pieces are checked as the tree reads them."""
+    if isinstance(order, StoredRows):
+        need(order.shape == (n,) and order.dtype == np.int32, "the row numbers")
+        if in_pieces:
+            return order
+        order = order.read(0, n, None)
+    order, listed = positions(order, np.int32, n, n, "the row numbers"), np.zeros(n, bool)
+    listed[order] = True
+    need(listed.all(), "the row numbers")
+    return order
 
 
 def _cut_count(n_rows: int, leaf_size: int) -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import numpy as np
+
 from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, Transformer, output_of, state_of
 from knn._runtime.records import DamagedError, NewerFormatError, StoredRows, pickled
@@ -23,6 +25,7 @@ _INDEXES = {kind.__name__: kind for kind in (KDTree, BruteForce)}
 _ESTIMATORS = KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 _MODELS = {kind.__name__: kind for kind in (*_ESTIMATORS, NCA, LMNN, StandardScaler, MinMaxScaler)}
 _LARGE_BYTES = 1 << 22  # Fewer rows than this are quicker to read at once, and copy.
+_NARROW_BYTES = 32  # Beside rows no wider than this, a tree's row numbers are worth not holding.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -110,9 +113,13 @@ def _read_but_rows(content: Any, stored: list[container.StoredArray]) -> list[An
     fields = dict(content["dict"])
     fields = dict(fields["index"].get("dict", ())) if "index" in fields else fields
     rows = stored[fields["rows"]["array"]] if fields.get("type") in _INDEXES else None
+    if rows is None or not _is_large_matrix(rows):
+        return [array.read() for array in stored]
+    is_narrow = fields["type"] == "KDTree" and rows.nbytes <= _NARROW_BYTES * rows.shape[0]
+    order = stored[fields["order"]["array"]] if is_narrow else None
     return [
         StoredRows(array.shape, array.dtype, array.read_rows)
-        if array is rows and _is_large_matrix(array)
+        if array is rows or (array is order and array.dtype == np.int32)
         else array.read()
         for array in stored
     ]

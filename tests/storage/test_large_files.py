@@ -27,6 +27,13 @@ def test_a_large_tree_is_read_in_pieces(d, dtype, tmp_path):
     assert_same(loaded.query(X[:20] / 2, 3), tree.query(X[:20] / 2, 3))
 
 
+def test_narrow_rows_bring_their_numbers_in_pieces(tmp_path):
+    X = large(1)
+    knn.save(tree := knn.KDTree(X), path := tmp_path / "tree.knn")
+    assert largest_read(knn.load, path) < len(X)
+    assert_same(knn.load(path).query(X[:20] / 2, 3), tree.query(X[:20] / 2, 3))
+
+
 def test_a_large_scan_keeps_the_rows_that_were_read(tmp_path):
     X = large(33)
     knn.save(index := knn.BruteForce(X), path := tmp_path / "scan.knn")
@@ -58,6 +65,21 @@ def test_damage_to_large_rows_is_found(kind, tmp_path):
     path.write_bytes(whole)
     rewrite_saved(path, lambda arrays: max(arrays, key=np.size)[-1].fill(np.nan))
     with pytest.raises(ValueError, match="damaged"):
+        knn.load(path)
+
+
+@pytest.mark.parametrize("d", [3, 20])
+@pytest.mark.parametrize("fault", ["negative", "beyond", "repeated"])
+def test_a_large_tree_must_number_each_row_once(d, fault, tmp_path):
+    n = len(X := large(d))
+
+    def renumber(arrays):
+        order = next(array for array in arrays if array.shape == (n,))
+        order[-1] = {"negative": -1, "beyond": n, "repeated": order[0]}[fault]
+
+    knn.save(knn.KDTree(X), path := tmp_path / "tree.knn")
+    rewrite_saved(path, renumber)
+    with pytest.raises(ValueError, match="the row numbers"):
         knn.load(path)
 
 
