@@ -8,7 +8,7 @@ a box, yields a bound that no row in the box can beat.
 from .missing_cells cimport add_known_weight, least_in_boxes, missing_cost
 from .power cimport power, power_of_two_below
 from .root cimport take_root
-from .simd cimport (LANES, LARGEST, SMALLEST, Vector, absolute, add_where, choose, equal,
+from .simd cimport (LANES, LARGEST, SMALLEST, Vector, absolute, add_where, bits, choose, equal,
                     fused_multiply_add, less, maximum, minimum, real, splat, unequal, unrolled)
 from .structs cimport (ANY_CELL, CAPPED, CAPPED_ABSOLUTE, MAXIMUM, MEAN, MISMATCH, NOMINAL, NOTHING,
                        NO_MISSING, RESCALED, SKIP_MISSING, SQUARE, SQUARES, WEIGHTED_ABSOLUTE,
@@ -178,9 +178,13 @@ cdef inline Vector rescaled_distances(const Metric* metric, Tile tile, int q, in
         # Dividing by a power of two is exact, so the bits are those of the plain formula.
         unit = choose(less(unit, splat(SMALLEST)), unit, power_of_two_below(unit))
     unit = choose(equal(unit, splat(0)), splat(1), unit)
+    # A normal power of two has an exact reciprocal, and multiplying by that is quicker.
+    cdef bint multiplies = metric.whole_p and not bits(less(unit, splat(SMALLEST)))
+    cdef Vector reciprocal = splat(1) / unit
     for column in range(metric.n_terms):
         if weights[column] > 0:
-            size = dissimilarity(metric, tile, q, v, column) / unit
+            size = dissimilarity(metric, tile, q, v, column)
+            size = size * reciprocal if multiplies else size / unit
             if metric.whole_p:
                 total = add_whole_power(total, size, metric.whole_p, splat(weights[column]))
             else:
