@@ -37,6 +37,7 @@ cdef enum:
     SLAB_BYTES = 1 << 17  # Packed rows stay in the second-level cache while queries pass over them.
     BATCH = 768  # queries for each packing
     MOST_STREAMED_COLUMNS = 8
+    MOST_STREAMED_BYTES = 32  # of a row under ABSOLUTES, which has no roots to overlap
     CHECKED_CELLS = 1024  # Paired rows are checked a few at a time, and measured from the cache.
     INSERT_AT = 12  # rows that wait in a packet
 
@@ -179,7 +180,7 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
     cdef const real* tile[TILE_QUERIES]
     cdef Vector[TILE_QUERIES * TILE_VECTORS] keys
     cdef Py_ssize_t query = piece.query_start, d = index.d
-    cdef bint has_far_rows
+    cdef bint has_far_rows, is_narrow = d * sizeof(real) <= MOST_STREAMED_BYTES
     cdef bint streams = (
         (d <= MOST_STREAMED_COLUMNS or index.n <= TILE_ROWS // 2 or piece.query_stop < TILE_QUERIES)
         and output.transform == DISTANCE and output.layout != CONDENSED
@@ -187,9 +188,13 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
     while query < piece.query_stop:
         formula, count = formulas[query - piece.query_start], 0
         root = root_of(&index.metric, formula)
-        if streams and formula == SQUARES:
-            stream(index, queries + query * d, slab, piece.row_stop - piece.row_start,
-                   cell_of(index, output[0], query, piece.row_start))
+        if streams and (formula == SQUARES or formula == ABSOLUTES and is_narrow):
+            target = cell_of(index, output[0], query, piece.row_start)
+            count = piece.row_stop - piece.row_start
+            if formula == SQUARES:
+                stream(<Squares*>NULL, index, queries + query * d, slab, count, target)
+            else:
+                stream(<Absolutes*>NULL, index, queries + query * d, slab, count, target)
             query += 1
             continue
         has_far_rows = formula == RESCALED and is_ordinary(index, queries + query * d, 1)
@@ -228,21 +233,21 @@ cdef void root_or_rescale(const Index* index, const real* panel, const real** qu
             keys[i] = choose(far, rescaled, keys[i])
 
 
-cdef inline unrolled stream(const Index* index, const real* query, const real* slab,
-                            Py_ssize_t count, real* target) noexcept nogil:
-    """One query's Euclidean distances. In a loop this short, the roots overlap the next sums."""
+cdef inline unrolled stream(formula_t* formula, const Index* index, const real* query,
+                            const real* slab, Py_ssize_t count, real* target) noexcept nogil:
+    """One query's distances. In a loop this short, the roots and stores overlap the next sums."""
     cdef Vector[TILE_VECTORS] keys
     cdef bint rooted = index.metric.root == SQUARE_ROOT
     cdef Py_ssize_t whole = count - count % TILE_ROWS, d = index.d
     for t in range(whole // TILE_ROWS):
         row = t * TILE_ROWS
-        measure(<Squares*>NULL, &index.metric,
+        measure(formula, &index.metric,
                 Tile(POINTS, slab + row * d, TILE_ROWS, TILE_VECTORS, &query, 1), keys)
         for v in range(TILE_VECTORS):
             store(target + row + v * LANES, square_root(keys[v]) if rooted else keys[v])
     for vector in range(vectors_in(count - whole)):
         row = whole + vector * LANES
-        measure(<Squares*>NULL, &index.metric,
+        measure(formula, &index.metric,
                 Tile(POINTS, slab + whole * d + (row - whole), TILE_ROWS, 1, &query, 1), keys)
         store_up_to(target + row, count - row, square_root(keys[0]) if rooted else keys[0])
 
