@@ -24,7 +24,7 @@ from knn._kernels.scan_layout cimport (RowStore, build, copy_row, copy_rows, lay
                                        lay_out_view, stage_of)
 from knn._kernels.simd cimport (INFINITE, LANES, TILE_QUERIES, TILE_VECTORS, Vector, bits, ceil_div,
                                 choose, equal, lane, lanes_in, load, load_up_to, prefetch, real,
-                                round_up, splat, square_root, store, store_up_to, unrolled,
+                                round_up, seldom, splat, square_root, store, store_up_to, unrolled,
                                 vectors_in)
 from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, COMPLEMENT, CONDENSED, COSINE, DISTANCE,
                                    INVERSE, MAXIMA, NO_MEMORY, NO_ROOT, OK, OUT_OF_RANGE, RESCALED,
@@ -219,8 +219,8 @@ cdef inline void fill_piece(const Index* index, const real* queries, const Formu
         query += count
 
 
-cdef void root_or_rescale(const Index* index, const real* panel, const real** queries,
-                          Py_ssize_t count, Vector* keys) noexcept nogil:
+cdef seldom root_or_rescale(const Index* index, const real* panel, const real** queries,
+                            Py_ssize_t count, Vector* keys) noexcept nogil:
     """From a tile's keys to its distances. Far rows, whose keys overflowed, are measured again."""
     cdef Vector rescaled
     for i in range(count * TILE_VECTORS):

@@ -18,6 +18,8 @@ cdef extern from "simd.h" nogil:
 
     # A return type that forces inlining, so that constant arguments unroll loops into registers.
     ctypedef void unrolled "__attribute__((always_inline)) void"
+    # One that forbids it, so that a rare case takes no registers from the usual one.
+    ctypedef void seldom "__attribute__((noinline)) void"
 
     enum:
         BITS "KNN_BITS"
