@@ -12,7 +12,7 @@ from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, choose, less, lo
 from .structs cimport NOT_FINITE, NO_MISSING, OK, Arrangement, Index, Search, Stage, Status
 
 
-cdef struct RowStore:
+cdef struct RowStore:  # `StoreHead` in native_index.pyx reads the first field.
     const real* rows
     real* copy  # NULL if the rows are borrowed or adopted
     Py_ssize_t part_rows, parts  # A part is one task of the build.

@@ -27,7 +27,7 @@ cdef struct Split:
     int32_t column
 
 
-cdef struct Tree:
+cdef struct Tree:  # `StoreHead` in native_index.pyx reads the first two fields.
     real* columns  # d columns of coordinates, then one of row tags
     Py_ssize_t stride
     Py_ssize_t leaves  # that hold rows; they are spread over 2^depth slots

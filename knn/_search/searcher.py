@@ -7,7 +7,7 @@ import numpy as np
 from knn._data.arrays import as_numbers
 from knn._runtime.checks import check_count
 from knn._runtime.limits import check_memory
-from knn._runtime.types import Data, DType, Floats, Integers, Record
+from knn._runtime.types import FLOAT64, Data, DType, Floats, Integers, Record
 
 Queries = Floats | None  # encoded and scaled but not mapped; None for the own rows, each left out
 Groups = Integers | None  # a code for each row, which then leaves out all that have its code
@@ -57,6 +57,8 @@ def check_k(k: object, n_rows: int, name: str, left_out: int = 0, why: str = "")
 
 def as_radii(r: Data, name: str, count: int, dtype: DType) -> Floats:
     """`r` as one radius, or one for each of `count` queries, rounded to `dtype`."""
+    if type(r) is float and r >= 0 and dtype == FLOAT64:  # Checking an array takes longer.
+        return np.array(r)
     radii = as_numbers(r, name)
     if radii.shape not in ((), (1,), (count,)):
         wanted = f"one value, or one for each of the {count} queries"

@@ -58,9 +58,15 @@ def encode(value: Any, arrays: list[Array], where: str) -> Any:
 
 
 def decode(data: Any, arrays: list[Array]) -> Any:
+    def value(data: Any) -> Any:
+        if not isinstance(data, dict):
+            return each(data) if isinstance(data, list) else data
+        ((tag, payload),) = data.items()
+        return readers[tag](payload)
+
     def each(items: Any) -> list[Any]:
         need(isinstance(items, list), "a list")
-        return [decode(item, arrays) if type(item) in (list, dict) else item for item in items]
+        return [value(item) if type(item) in (list, dict) else item for item in items]
 
     def objects(payload: Any) -> Array:
         items, shape, kind = payload
@@ -68,11 +74,6 @@ def decode(data: Any, arrays: list[Array]) -> Any:
         need(cells.size or max(cells.shape) == 0, "a shape")
         return cells.astype("T") if kind == "T" else cells
 
-    if isinstance(data, list):
-        return each(data)
-    if not isinstance(data, dict):
-        return data
-    ((tag, payload),) = data.items()
     readers: dict[str, Callable[[Any], Any]] = {
         "array": arrays.__getitem__,
         "scalar": lambda position: arrays[position].reshape(())[()],
@@ -90,7 +91,11 @@ def decode(data: Any, arrays: list[Array]) -> Any:
         "bytes": bytes.fromhex,
         "decimal": Decimal,
     }
-    return readers[tag](payload)
+    try:
+        return value(data)
+    finally:
+        readers.clear()  # The functions here form a cycle, which must not keep the arrays.
+        arrays = []
 
 
 def _zone_of(time: Any) -> str | dt.timedelta | None:
