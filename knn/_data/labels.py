@@ -91,7 +91,7 @@ def factorize(column: Array) -> tuple[Array, Integers]:
             offsets = column.astype(np.int64) - low
             present = np.bincount(offsets) > 0
             classes = (np.flatnonzero(present) + low).astype(column.dtype)
-            return classes, (np.cumsum(present) - 1)[offsets]
+            return classes, offsets if present.all() else (np.cumsum(present) - 1)[offsets]
     classes, codes = np.unique(column, return_inverse=True)
     return classes, codes
 

@@ -34,9 +34,11 @@ class ByFunction(Precomputed):
     def _distances(self, queries: Floats, first: int) -> Floats:
         function = functools.partial(self._function, **self._params)
         block = np.empty((len(queries), len(self)))
+        # Each call gets rows of its own, which it may write to.
+        left, right = np.empty((2, *self._rows.shape), self._rows.dtype)
+        pairs = list(left), list(right)
         for distances, query in zip(block, queries, strict=True):
-            # Each call gets rows of its own, which it may write to.
-            pairs = np.tile(query, (len(self), 1)), self._rows.copy()
+            left[:], right[:] = query, self._rows
             distances[:] = np.fromiter(map(function, *pairs), FLOAT64)
         if not (valid := (block >= 0) & np.isfinite(block)).all():
             query, row = divmod(int(np.argmin(valid)), len(self))

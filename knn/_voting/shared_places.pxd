@@ -45,15 +45,33 @@ cdef inline uint64_t key_at(const Ballot* ballot, Py_ssize_t entry) noexcept nog
     return tie_key((<double*>ballot.distances)[entry])
 
 
-cdef inline void next_tie(Tie* tie, const Ballot* ballot) noexcept nogil:
-    """Move on to the entries that follow. Most ties are of one row."""
-    tie.first, tie.place, tie.rows = tie.stop, tie.place + tie.rows, 0
-    while tie.stop < ballot.width:
+cdef inline Py_ssize_t untied_until(const Ballot* ballot, Py_ssize_t entry) noexcept nogil:
+    """From `entry` up to this one, each is one row that ties with no other and takes one place."""
+    if ballot.counts or entry == ballot.width:
+        return entry
+    if not ballot.shares:
+        return ballot.width
+    cdef uint64_t key = key_at(ballot, entry), following
+    while entry + 1 < ballot.width:
+        following = key_at(ballot, entry + 1)
+        if following == key:
+            break
+        entry, key = entry + 1, following
+    return entry
+
+
+cdef inline Tie tie_at(const Ballot* ballot, Py_ssize_t entry, Py_ssize_t place) noexcept nogil:
+    cdef Tie tie = Tie(entry, entry, place, 0)
+    while True:
         tie.rows += ballot.counts[tie.stop] if ballot.counts else 1
         tie.stop += 1
         if not (ballot.shares and tie.stop < ballot.width
-                and key_at(ballot, tie.stop) == key_at(ballot, tie.first)):
-            break
+                and key_at(ballot, tie.stop) == key_at(ballot, entry)):
+            return tie
+
+
+cdef inline double weight_at(const Ballot* ballot, Py_ssize_t place) noexcept nogil:
+    return ballot.weights[place] if ballot.weights else 1
 
 
 cdef inline double weight_of(const Tie* tie, const Ballot* ballot, Py_ssize_t k) noexcept nogil:

@@ -12,7 +12,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from knn._runtime.native_index cimport address
-from knn._voting.shared_places cimport Ballot, Tie, next_tie, tie_key, vote_of, weight_of
+from knn._voting.shared_places cimport (Ballot, Tie, tie_at, tie_key, untied_until, vote_of,
+                                        weight_at, weight_of)
 from knn._voting.tie_break cimport FIRST, NEAREST, RANDOM, Candidate, wins_tie
 
 TIE_RULES = {"nearest": NEAREST, "first": FIRST, "random": RANDOM}
@@ -58,15 +59,11 @@ cdef inline Ballot ballot_of(const Lists* lists, Py_ssize_t query) noexcept nogi
     return ballot
 
 
-cdef inline void cast(Votes* votes, const Tie* tie, const Ballot* ballot, const int64_t* rows,
-                      const int64_t* codes, double weight) noexcept nogil:
-    cdef double vote
-    for entry in range(tie.first, tie.stop):
-        code, vote = codes[rows[entry]], vote_of(tie, ballot, entry, weight)
-        # Stored always and kept only if new: a branch here would be mispredicted.
-        votes.candidates[votes.size] = Candidate(code, tie.first)
-        votes.size += (votes.totals[code] == 0) & (vote > 0)
-        votes.totals[code] += vote
+cdef inline void cast(Votes* votes, Candidate candidate, double vote) noexcept nogil:
+    # Stored always and kept only if new: a branch here would be mispredicted.
+    votes.candidates[votes.size] = candidate
+    votes.size += (votes.totals[candidate.code] == 0) & (vote > 0)
+    votes.totals[candidate.code] += vote
 
 
 cdef inline double support(const Votes* votes, Py_ssize_t candidate) noexcept nogil:
@@ -113,24 +110,30 @@ cdef inline bint elect(Votes* votes, const Lists* lists, Py_ssize_t query, const
     """Whether the query's list was long enough."""
     cdef Ballot ballot = ballot_of(lists, query)
     cdef const int64_t* rows = lists.indices + query * lists.width
-    cdef Tie tie = Tie(0, 0, 0, 0)
+    cdef Py_ssize_t entry = 0, place = 0, untied = untied_until(&ballot, 0)  # The first not cast.
     cdef double weight
-    next_tie(&tie, &ballot)
     for step in range(lists.steps):
         k, whole = lists.ks[step], -1
-        while tie.place < k and tie.first < lists.width:
+        while place < k and entry < lists.width:
+            if entry < untied:
+                for i in range(entry, min(k, untied)):
+                    cast(votes, Candidate(codes[rows[i]], i), weight_at(&ballot, i))
+                entry = place = min(k, untied)
+                continue
+            tie = tie_at(&ballot, entry, place)
             weight = weight_of(&tie, &ballot, k)
             if tie.stop == lists.width and lists.unfinished and (
-                    shares or tie.place + tie.rows < k or not is_decided(votes, weight)):
+                    shares or place + tie.rows < k or not is_decided(votes, weight)):
                 return False
-            if tie.place + tie.rows > k or tie.stop == lists.width:  # A later k casts it again.
+            if place + tie.rows > k or tie.stop == lists.width:  # A later k casts it again.
                 whole = votes.size
                 for i in range(whole):
                     votes.saved[i] = votes.totals[votes.candidates[i].code]
-            cast(votes, &tie, &ballot, rows, codes, weight)
+            for i in range(entry, tie.stop):
+                cast(votes, Candidate(codes[rows[i]], entry), vote_of(&tie, &ballot, i, weight))
             if whole >= 0:
                 break
-            next_tie(&tie, &ballot)
+            entry, place, untied = tie.stop, place + tie.rows, untied_until(&ballot, tie.stop)
         winner = find_winner(votes, lists.rule, draw)
         winners[step] = votes.candidates[winner].code
         if shares and step == lists.steps - 1:
@@ -176,23 +179,30 @@ cdef inline bint average_column(const Lists* lists, Py_ssize_t query, const doub
     """Whether no sum overflowed, with the weights times `unit`."""
     cdef Ballot ballot = ballot_of(lists, query)
     cdef const int64_t* rows = lists.indices + query * lists.width
-    cdef Tie tie = Tie(0, 0, 0, 0)
-    cdef double weight, vote, whole_weight = 0, whole_sum = 0, total = 0, weighted_sum = 0, mean
-    next_tie(&tie, &ballot)
+    cdef Py_ssize_t entry = 0, place = 0, untied = untied_until(&ballot, 0)  # The first not added.
+    cdef double weight, whole_weight = 0, whole_sum = 0, total = 0, weighted_sum = 0, mean
     for step in range(lists.steps):
-        while tie.place < lists.ks[step] and tie.first < lists.width:
-            if tie.stop == lists.width and lists.unfinished:
-                lists.unfinished[query] = True
-                return True
-            weight = weight_of(&tie, &ballot, lists.ks[step]) * unit
-            total, weighted_sum = whole_weight + weight, whole_sum
-            for entry in range(tie.first, tie.stop):
-                vote = vote_of(&tie, &ballot, entry, weight)
-                weighted_sum += vote * targets[rows[entry] * columns]
-            if tie.place + tie.rows > lists.ks[step]:
-                break
+        k = lists.ks[step]
+        while place < k and entry < lists.width:
+            total, weighted_sum = whole_weight, whole_sum
+            if entry < untied:
+                for i in range(entry, min(k, untied)):
+                    total += weight_at(&ballot, i) * unit
+                    weighted_sum += weight_at(&ballot, i) * unit * targets[rows[i] * columns]
+                entry = place = min(k, untied)
+            else:
+                tie = tie_at(&ballot, entry, place)
+                if tie.stop == lists.width and lists.unfinished:
+                    lists.unfinished[query] = True
+                    return True
+                weight = weight_of(&tie, &ballot, k) * unit
+                total += weight
+                for i in range(entry, tie.stop):
+                    weighted_sum += vote_of(&tie, &ballot, i, weight) * targets[rows[i] * columns]
+                if place + tie.rows > k:
+                    break
+                entry, place, untied = tie.stop, place + tie.rows, untied_until(&ballot, tie.stop)
             whole_weight, whole_sum = total, weighted_sum
-            next_tie(&tie, &ballot)
         if not isfinite(weighted_sum) and unit == 1:
             return False
         mean = weighted_sum / total

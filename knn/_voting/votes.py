@@ -129,8 +129,11 @@ def vote(ballots: Ballots, labels: Labels, rule: str, shares: Floats | None = No
     """The code of the winning class, by query and k. Fills the zeroed `shares`, by class."""
     count, width = ballots.lists.indices.shape
     winners = np.zeros((count, len(ballots.ks)), np.int64)
-    task = functools.partial(tally.tally, ballots, labels, rule, winners, shares)
-    run(task, count, width * _VOTE_COST, ballots.n_jobs)
+    if count == 1:  # Going through the pool would add a twentieth to one prediction.
+        tally.tally(ballots, labels, rule, winners, shares, 0, 1)
+    else:
+        task = functools.partial(tally.tally, ballots, labels, rule, winners, shares)
+        run(task, count, width * _VOTE_COST, ballots.n_jobs)
     return winners
 
 
