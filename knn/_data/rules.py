@@ -21,14 +21,14 @@ from knn._runtime.types import FLOAT32, FLOAT64, Array, DType, Floats, Label
 _ROUNDING = {FLOAT32: 2.0**-21, FLOAT64: 2.0**-46}
 _EXACT_INTEGERS = {FLOAT32: 2.0**24, FLOAT64: 2.0**53}
 
-_SAVED_INDEX = re.compile(r"\s*|unnamed[:_ ]*0([._]\d+)*|__index_level_\d+__", re.IGNORECASE)
+_SAVED_INDEX = r"(?i)\s*|unnamed[:_ ]*0([._]\d+)*|__index_level_\d+__"
 # This matches a name's words, in lower case, with single spaces between them.
-_IDENTIFIER = re.compile(
+_IDENTIFIER = (
     r"(.* )?(id|uid|uuid|guid|idx)( \d+| no| number)?|index|level 0|row ?(names?|num|number|index)"
     r"|(row|record|user|customer|client|patient|passenger|person|order|item|product|sample) ?id"
 )
 # A measurement may have such a name too, as `NO` or `id_mm`, so its numbers must be a sequence.
-_PERHAPS_IDENTIFIER = re.compile(r"|\w{3,}id|(.* )?id .*|(.* )?(no|nr|num|number|key|row)")
+_PERHAPS_IDENTIFIER = r"|\w{3,}id|(.* )?id .*|(.* )?(no|nr|num|number|key|row)"
 _LEAST_SEQUENCE, _SEQUENCE_SPAN = 20, 3  # numbers, and the most of their range for each
 _NEARLY_ALL, _LEAST_TEXTS, _MOST_COPIES = 0.9, 50, 10
 
@@ -75,19 +75,20 @@ def is_constant(cells: Floats, dtype: DType) -> bool:
     return math.isfinite(low) and math.isfinite(high) and not varies(low, high, dtype)
 
 
+@functools.lru_cache(4096)
 def is_saved_index(label: Label) -> bool:
     """Whether readers and writers give this name to a frame's row labels."""
-    return isinstance(label, str) and bool(_SAVED_INDEX.fullmatch(label))
+    return isinstance(label, str) and bool(re.fullmatch(_SAVED_INDEX, label))
 
 
 @functools.lru_cache(4096)
 def names_identifier(label: Label) -> bool:
-    return isinstance(label, str) and bool(_IDENTIFIER.fullmatch(_words(label)))
+    return isinstance(label, str) and bool(re.fullmatch(_IDENTIFIER, _words(label)))
 
 
 @functools.lru_cache(4096)
 def _may_name_identifier(label: Label) -> bool:
-    is_weak = isinstance(label, str) and bool(_PERHAPS_IDENTIFIER.fullmatch(_words(label)))
+    is_weak = isinstance(label, str) and bool(re.fullmatch(_PERHAPS_IDENTIFIER, _words(label)))
     return is_weak or names_identifier(label)
 
 
