@@ -10,7 +10,7 @@ REFUSED = """
 import gc, sys, threading, weakref, numpy as np, knn
 X = np.random.default_rng(0).random((20_000, 3))
 tree = knn.KDTree(X, n_jobs=1)
-expected = tree.query(X[:3000], 4, n_jobs=1)[1]
+expected = tree.query(X, 4, n_jobs=1)[1]
 """
 
 
@@ -20,7 +20,8 @@ tree.query(X, 4, n_jobs=2)
 go, right = threading.Event(), []
 def ask():
     go.wait()
-    right.extend((tree.query(X[:3000], 4, n_jobs=4)[1] == expected).all() for _ in range(200))
+    for i in range(200):  # Each call has other answers than those left in reused memory.
+        right.append((tree.query(X[i:], 4, n_jobs=4)[1] == expected[i:]).all())
 callers = [threading.Thread(target=ask) for _ in range(3)]
 for caller in callers:
     caller.start()
@@ -37,7 +38,7 @@ def test_nothing_is_kept_when_no_thread_ever_starts():
 threading.stack_size(1 << 46)
 Q = X[:3000].copy()
 kept = weakref.ref(Q)
-print((tree.query(Q, 4, n_jobs=4)[1] == expected).all(), threading.active_count())
+print((tree.query(Q, 4, n_jobs=4)[1] == expected[:3000]).all(), threading.active_count())
 del Q
 gc.collect()
 print(kept())"""
