@@ -12,8 +12,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from knn._runtime.native_index cimport address
-from knn._voting.shared_places cimport (Ballot, Tie, tie_at, tie_key, untied_until, vote_of,
-                                        weight_at, weight_of)
+from knn._voting.shared_places cimport (Ballot, tie_at, tie_key, untied_until, vote_of, weight_at,
+                                        weight_of)
 from knn._voting.tie_break cimport FIRST, NEAREST, RANDOM, Candidate, wins_tie
 
 TIE_RULES = {"nearest": NEAREST, "first": FIRST, "random": RANDOM}
