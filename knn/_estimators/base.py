@@ -23,7 +23,7 @@ from knn._runtime.types import Array, Columns, ColumnWeights, Data, Floats, Inte
 from knn._search.choice import ALGORITHMS, build_searcher, build_with_missing
 from knn._search.function import ByFunction
 from knn._search.precomputed import Precomputed
-from knn._search.searcher import Searcher, check_k
+from knn._search.searcher import Neighbors, Searcher, check_k
 from knn._voting.explanation import Explanation
 from knn._voting.outcomes import Classes, Values
 
@@ -178,8 +178,8 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         assert queries is not None
         k = self._k(None, leave_self_out=False)
         check_memory(32 * len(queries) * k * fitted.schema.width, "The explanation")
-        distances, indices = searcher.nearest(queries, k, self.n_jobs, "X")
-        labels, weights, predictions, tied = self._explain_votes(X, distances, indices)
+        distances, indices = found = searcher.nearest(queries, k, self.n_jobs, "X")
+        labels, weights, predictions, tied = self._explain_votes(X, searcher, queries, found)
         shares = fitted.shares(searcher, queries, indices)
         rows = fitted.preprocessor.original(indices)
         columns = list(fitted.schema.names or range(fitted.schema.width))
@@ -197,7 +197,9 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
     def _from_record(self, record: Record) -> Fitted[Outcome]:
         return from_record(record, self._outcome_type)
 
-    def _explain_votes(self, X: Data, distances: Floats, indices: Integers) -> Votes:
+    def _explain_votes(
+        self, X: Data, searcher: Searcher, queries: Floats, found: Neighbors
+    ) -> Votes:
         return None, None, None, None
 
     def _checked_metric(self) -> Metric:

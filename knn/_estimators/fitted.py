@@ -59,22 +59,18 @@ class Fitted(NamedTuple, Generic[Outcome]):
         copies = outcome.copies_in(searcher, n_jobs)
         return self if copies is None else self._replace(copies=copies)
 
-    def poll(self, X: Data | None, n_jobs: int | None) -> tuple[Poll, Queries]:
-        """The means to ask the neighbours of `X` for their votes, and its queries."""
-        searcher, queries = self.read(X, n_jobs)
-        return self._poll(searcher, queries, n_jobs, None), queries
-
     def own_poll(self, n_jobs: int | None, groups: Groups) -> Poll:
-        """The same for the kept training rows."""
-        return self._poll(self._for_call(None), None, n_jobs, groups)
+        """`poll` for the kept training rows."""
+        return self.poll(self._for_call(None), None, n_jobs, groups)
 
     def _for_call(self, queries: Queries) -> Searcher:
         searcher = self.searcher
         return for_call(searcher, queries) if isinstance(searcher, Compiled) else searcher
 
-    def _poll(
-        self, searcher: Searcher, queries: Queries, n_jobs: int | None, groups: Groups
+    def poll(
+        self, searcher: Searcher, queries: Queries, n_jobs: int | None, groups: Groups = None
     ) -> Poll:
+        """The means to ask for the votes of the neighbours of what `read` gave."""
         assert self.outcome is not None
         copies = self.copies
         if copies is not None and searcher is not self.searcher and isinstance(searcher, Split):

@@ -13,7 +13,7 @@ from knn._estimators.base import NeighborSearch, Votes
 from knn._estimators.fitted import Fitted
 from knn._estimators.protocol import Supervised, unfitted, with_parameters
 from knn._runtime.types import Array, Data, Floats, Integers, VoteWeights
-from knn._search.searcher import Groups
+from knn._search.searcher import Groups, Neighbors, Searcher
 from knn._voting.copies import accidental_copies
 from knn._voting.leave_out import best_of, checked_ks, group_codes
 from knn._voting.outcomes import Classes, Values
@@ -74,8 +74,10 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
     def _fit(self, X: Data, y: Data) -> Fitted[Known]:
         raise NotImplementedError
 
-    def _explain_votes(self, X: Data, distances: Floats, indices: Integers) -> Votes:
-        (fitted, k), listed = (self._state, indices.shape[1]), NeighborLists(distances, indices)
+    def _explain_votes(
+        self, X: Data, searcher: Searcher, queries: Floats, found: Neighbors
+    ) -> Votes:
+        fitted, (distances, indices) = self._state, found
 
         def last_tie(lists: NeighborLists) -> list[Array]:
             tied = lists.tied_with(distances[lists.places, -1])
@@ -92,8 +94,9 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
         votes, unlisted = weights * factors, np.zeros(len(indices), np.int64)
         total = votes.sum(axis=1)
         if fitted.outcome.ties.shares_places:
-            rows, all_factors = fitted.poll(X, self.n_jobs)[0].all(k, last_tie, 2)
-            tied = listed.tied_with(distances[:, -1])
+            poll = fitted.poll(searcher, queries, self.n_jobs)
+            rows, all_factors = poll.all(indices.shape[1], last_tie, 2)
+            tied = NeighborLists(*found).tied_with(distances[:, -1])
             each, unlisted = (weights * tied).sum(axis=1) / rows, rows - tied.sum(axis=1)
             votes = np.where(tied, each[:, None] * factors, votes)
             total = (votes * ~tied).sum(axis=1) + each * all_factors
@@ -134,7 +137,8 @@ class NeighborPredictor(NeighborSearch[Known], _Weighted[Known]):
     ) -> list[Array]:
         """`decide`'s arrays for all queries, which hold `width` values a query between them."""
         fitted, weights, n_jobs = self._state, self.weights, self.n_jobs
-        poll, queries = fitted.poll(X, n_jobs)
+        searcher, queries = fitted.read(X, n_jobs)
+        poll = fitted.poll(searcher, queries, n_jobs)
         ks, draws = _only(k := self._k(None, X is None)), fitted.outcome.ties.draw(queries)
         return poll.all(
             k, lambda lists: decide(Ballots.of(lists, weights, draws, ks, n_jobs)), width
