@@ -9,6 +9,7 @@ k-d tree.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdlib cimport free
 
+from knn._kernels.cancel cimport is_cancelled
 from knn._kernels.collector cimport Best, offer
 from knn._kernels.formulas cimport (Absolutes, ByColumn, Maxima, Rescaled, Squares, formula_t,
                                     measure, measure_vector, pair_cost)
@@ -70,12 +71,14 @@ cdef inline unrolled measure_queries(formula_t* formula, const Index* index, con
         measure(formula, &index.metric, tile, keys + q * TILE_VECTORS)
 
 
-cdef void scan(const Index* index, Formula formula, const real** queries, Best** bests,
-               Py_ssize_t n_queries, real* panel) noexcept nogil:
+cdef void scan(const Index* index, const Search* search, Formula formula, const real** queries,
+               Best** bests, Py_ssize_t n_queries, real* panel) noexcept nogil:
     """Offer every row to every query's collector. Each panel of rows is packed once for all."""
     cdef Vector[TILE_QUERIES * TILE_VECTORS] keys
     cdef Vector[TILE_VECTORS] rows
     for t in range(ceil_div(index.n if n_queries else 0, TILE_ROWS)):
+        if is_cancelled(search, TILE_ROWS * n_queries * index.d):
+            return
         row = t * TILE_ROWS
         pack((<RowStore*>index.store).rows + row * index.d, index.n - row, TILE_ROWS, index.d,
              panel, TILE_ROWS)

@@ -36,8 +36,6 @@ cdef struct Best:
     bint shrinking  # whether `worst` falls as candidates come, so that their order matters
     Py_ssize_t place  # which of the search's results this is
     Py_ssize_t effort  # over all queries, as in Search
-    Py_ssize_t next_reading  # the effort at which to compare the clock with the deadline
-    double deadline
     Root root
     real radius, radius_key  # the last conversion, as most searches have one radius
 

@@ -3,9 +3,10 @@
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
+from .cancel cimport is_cancelled
 from .collector cimport Best, begin_query, capacity_for, finish_query, init_best, note_path
 from .far_rows cimport begin_far_search, finish_far_search, wants_far_rows
-from .formulas cimport cost_of, pair_cost
+from .formulas cimport pair_cost
 from .memory cimport Arena, allocate, carve
 from .overflow cimport all_start_plain, formula_for, is_ordinary
 from .pack cimport pack
@@ -14,8 +15,8 @@ from .scan_layout cimport RowStore, queries_of
 from .screen cimport MEASURE_COST, Shortlist, begin_shortlist, screen, shortlist_capacity
 from .screen_recheck cimport recheck
 from .simd cimport LANES, TILE_QUERIES, real, round_up
-from .structs cimport (BY_SCAN, BY_SCREEN, NO_MEMORY, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW, Formula,
-                       Index, Search, Status)
+from .structs cimport (BY_SCAN, BY_SCREEN, CANCELLED, NO_MEMORY, OK, OUT_OF_RANGE, RESCALED,
+                       Formula, Index, Search, Status)
 from .tile cimport TILE_ROWS
 
 
@@ -28,8 +29,9 @@ cdef enum:
     FEW_CELLS = 2048  # A nearly empty panel then costs less than setting up the other scan.
 
 
-ctypedef void (*Scan)(const Index* index, Formula formula, const real** queries, Best** bests,
-                      Py_ssize_t n_queries, real* panel) noexcept nogil
+ctypedef void (*Scan)(const Index* index, const Search* search, Formula formula,
+                      const real** queries, Best** bests, Py_ssize_t n_queries,
+                      real* panel) noexcept nogil
 ctypedef bint (*ScanPanel)(const Index* index, const Search* search, const real* panel,
                            Py_ssize_t start, Py_ssize_t count, real limit) noexcept nogil
 
@@ -45,7 +47,6 @@ cdef struct Workspace:
     Py_ssize_t size, query_words  # queries in a batch, and room for the codes of each
     bint screened
     Py_ssize_t scanned  # queries that took the plain scan
-    double spent  # nanoseconds on those
     Best* bests
     Shortlist* shortlists
     int32_t* words
@@ -80,15 +81,12 @@ cdef inline void enqueue(Queue* queue, const real* query, Best* best) noexcept n
     queue.count += 1
 
 
-cdef inline bint scan_in_time(Scan scan, const Index* index, const Search* search, Formula formula,
-                              Queue* queue, Workspace* space) noexcept nogil:
-    """Scan for a queue's queries, unless that would take the search past its time limit."""
-    space.spent += index.n * queue.count * cost_of(index, formula)
-    if 0 < search.time_limit < space.spent and space.size > 1:
-        return False
-    scan(index, formula, queue.queries, queue.bests, queue.count, space.panel)
+cdef inline bint scan_queue(Scan scan, const Index* index, const Search* search, Formula formula,
+                            Queue* queue, Workspace* space) noexcept nogil:
+    """Scan for a queue's queries. False if the search is cancelled."""
+    scan(index, search, formula, queue.queries, queue.bests, queue.count, space.panel)
     space.scanned += queue.count
-    return True
+    return not is_cancelled(search, 0)
 
 
 cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
@@ -119,7 +117,9 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
             screened += 1
         else:
             enqueue(&plain, query, best)
-    screen(index, space.shortlists, screened, space.panel)
+    screen(index, search, space.shortlists, screened, space.panel)
+    if is_cancelled(search, 0):
+        return CANCELLED
     recheck(index, space.shortlists, screened, space.panel)
     for i in range(screened):
         best = space.shortlists[i].best
@@ -129,15 +129,15 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
             position = start + (best - space.bests)
             begin_query(best, index, search, index.metric.formula, position, position)
             enqueue(&plain, space.shortlists[i].query, best)
-    if not scan_in_time(scan, index, search, index.metric.formula, &plain, space):
-        return TOO_SLOW
+    if not scan_queue(scan, index, search, index.metric.formula, &plain, space):
+        return CANCELLED
     for i in range(count):
         has_far_rows[i] = has_far_rows[i] and wants_far_rows(&space.bests[i], search)
         if has_far_rows[i]:
             begin_far_search(&space.bests[i], index, search, start + i, start + i)
             enqueue(&rescaled, queries + (start + i) * index.d, &space.bests[i])
-    if not scan_in_time(scan, index, search, RESCALED, &rescaled, space):
-        return TOO_SLOW
+    if not scan_queue(scan, index, search, RESCALED, &rescaled, space):
+        return CANCELLED
     for i in range(count):
         if has_far_rows[i]:
             finish_far_search(&space.bests[i], index, search)
@@ -182,7 +182,7 @@ cdef inline Status scan_batches(Scan scan, const Index* index, const Search* sea
     cdef Status status = OK
     cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 2 * index.d + 1) * sizeof(real))
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_BATCHED, stop - start)
-    space.screened, space.scanned, space.spent = is_screened(index, search.k), 0, 0
+    space.screened, space.scanned = is_screened(index, search.k), 0
     lay_out_workspace(&space, index, search, &arena)
     arena = Arena(<char*>allocate(arena.used), 0)
     if not arena.memory:

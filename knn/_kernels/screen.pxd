@@ -8,6 +8,7 @@ query whose guess was too tight, or that keeps too many rows, is left to the pla
 from libc.math cimport floor, sqrt
 from libc.stdint cimport INT32_MIN, int32_t, uint64_t
 
+from .cancel cimport is_cancelled
 from .collector cimport Best, is_left_out, keep_before, offer, trim_to_k
 from .formulas cimport measure_vector
 from .neighbor_ties cimport row_of, tag_of
@@ -19,7 +20,7 @@ from .simd cimport (CODE_LEVELS, EPSILON, INFINITE, LANES, LARGEST, SMALLEST, TI
                     TILE_VECTORS, WORD_LANES, Vector, Words, at_most, bits, ceil_div, dot_bytes,
                     first_lanes, load, load_words, lowest_bit, maximum_words, minimum_bytes, real,
                     round_up, splat, splat_word, unrolled, vectors_in, words_above)
-from .structs cimport Index
+from .structs cimport Index, Search
 from .tile cimport POINTS
 
 
@@ -221,8 +222,8 @@ cdef inline unrolled screen_tile(const Index* index, bint squares, Shortlist* sh
         keep_passing(index, &shortlists[q], spilled[q], first_row, panel)
 
 
-cdef inline void screen(const Index* index, Shortlist* shortlists, Py_ssize_t count,
-                        real* panel) noexcept nogil:
+cdef inline void screen(const Index* index, const Search* search, Shortlist* shortlists,
+                        Py_ssize_t count, real* panel) noexcept nogil:
     """Offer every row's codes to every shortlist."""
     cdef bint active = count > 0
     for t in range(ceil_div(index.n, PANEL_ROWS)):
@@ -231,6 +232,7 @@ cdef inline void screen(const Index* index, Shortlist* shortlists, Py_ssize_t co
             active = False
             for q in range(count):
                 active |= shortlists[q].limit >= 0
+            active = active and not is_cancelled(search, 1024 * count * index.d)
         if not active:
             return
         if index.metric.whole_p == 2:

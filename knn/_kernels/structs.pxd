@@ -10,7 +10,7 @@ cdef enum Status:
     NOT_FINITE    # NaN or infinity in the input
     OUT_OF_RANGE  # a distance would overflow or underflow the precision
     NO_MEMORY
-    TOO_SLOW      # see Search.time_limit
+    CANCELLED     # see cancel.pxd
 
 
 cdef enum Path:
@@ -98,6 +98,12 @@ cdef struct Index:
     size_t scratch_size  # bytes that building needs
 
 
+cdef struct Watch:
+    # One thread's link to the job that it works on. Kernels use it through `is_cancelled`.
+    Py_ssize_t cells_left  # of work before the next look
+    bint (*look)(Watch* watch) noexcept nogil  # True if cancelled; otherwise renews `cells_left`.
+
+
 cdef struct Search:
     const void* queries  # NULL for the index's own rows, each without itself
     Py_ssize_t k  # with offsets, the most results of any query
@@ -114,9 +120,7 @@ cdef struct Search:
     Py_ssize_t first
     const int64_t* groups  # If set, by row: own rows leave out their whole group. For k nearest.
     void* keys  # If set, gets the keys beside the distances.
-    # Nanoseconds, or 0 for no limit. Several queries that turn out to need more stop as TOO_SLOW,
-    # to be asked again in smaller groups: an estimate can be wrong, and Ctrl-C must still work.
-    double time_limit
+    Watch* watch  # NULL if nothing can cancel the search
     int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
     int64_t* paths  # If set, gets each result's Path.
 

@@ -3,8 +3,8 @@
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from .cancel cimport is_cancelled
 from .collector cimport (Best, Guess, begin_query, can_reuse_answer, capacity_for, finish_query,
                          init_best, note_path, prefetch_result, reuse_answer, try_guess,
                          update_guess)
@@ -16,7 +16,7 @@ from .pack cimport pack_vector
 from .packet cimport assign_lane, begin_packet, packet_limit
 from .packet_walk cimport MOST_PACKET_COLUMNS, PacketWalk, walk_packet
 from .simd cimport BITS, DOUBLING, LANES, lanes_in, load, prefetch, real, round_up, unrolled
-from .structs cimport (BY_WALK, NO_MEMORY, NO_MISSING, OK, OUT_OF_RANGE, RESCALED, TOO_SLOW,
+from .structs cimport (BY_WALK, CANCELLED, NO_MEMORY, NO_MISSING, OK, OUT_OF_RANGE, RESCALED,
                        Formula, Index, Search, Status)
 from .tree_layout cimport FAN, STRIP, Tree, box_of, copy_row, group_size, slot_of, slot_start
 
@@ -26,7 +26,6 @@ cdef enum:
     MOST_SORTED = 1 << 18
     LEAST_SORTED = 64
     LOOK_AHEAD = 8
-    READING_EFFORT = 1 << 15
     STACK_REALS = 2048  # A search with a small k allocates nothing.
     PAGE_REALS = PAGE * 8 // BITS
     MOST_PACKED_K = 12
@@ -42,18 +41,6 @@ cdef struct RoutedQuery:
     int32_t query  # from the start of the batch
     int32_t home  # the slot of its leaf
     Formula formula
-
-
-cdef inline bint is_too_slow(const Search* search, Best* best) noexcept nogil:
-    """The clock is read only after much work, and starts at its first reading."""
-    cdef timespec now
-    if best.effort < best.next_reading or search.time_limit == 0:
-        return False
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    best.next_reading = best.effort + READING_EFFORT
-    if best.deadline == 0:
-        best.deadline = now.tv_sec * 1e9 + now.tv_nsec + search.time_limit
-    return now.tv_sec * 1e9 + now.tv_nsec > best.deadline
 
 
 cdef inline void add_far_rows(Walk walk, const Index* index, const Search* search,
@@ -230,8 +217,6 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
             if ahead and routed[ahead].home != routed[ahead - 1].home:
                 prefetch_leaf(index, routed[ahead].home)
             ahead += 1
-        if is_too_slow(search, best):
-            return TOO_SLOW
         if i >= resume:
             run = same_leaf_run(routed + i, count - i)
             resume = i + run
@@ -246,8 +231,11 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
         if reusable and not search.radius_step and same_point(query, previous, 1, index.d):
             reuse_answer(best, index, search, start + routed[i].query, 0)
         else:
+            effort = best.effort
             answer(walk, index, search, routed[i].formula, start + routed[i].query, 0,
                    routed[i].home, query, best, &guess, &reusable)
+            if is_cancelled(search, (best.effort - effort) * index.d):
+                return CANCELLED
         i += 1
     return OK
 
@@ -291,8 +279,6 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
     while position < stop:
         while position >= slot_start(index, home + 1):
             home += 1
-        if is_too_slow(search, best):
-            return TOO_SLOW
         point = tree.columns + position
         if (answered == position - 1 and not search.radius_step and not search.groups
                 and same_point(point, point - 1, tree.stride, index.d)
@@ -311,8 +297,11 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         copy_row(index, position, query)
+        effort = best.effort
         answer(walk, index, search, formula, position, row_of(rows[position]), home, query, best,
                &guess, &reusable)
+        if is_cancelled(search, (best.effort - effort) * index.d):
+            return CANCELLED
         if reusable:
             answered = position
         position += 1
@@ -331,7 +320,6 @@ cdef inline Status search_tree(Walk walk, const Index* index, const Search* sear
     if not memory:
         return NO_MEMORY
     init_best(&best, memory, memory + 2 * capacity, capacity)
-    best.next_reading, best.deadline = READING_EFFORT, 0
     if search.queries:
         status = search_queries(walk, index, search, start, stop, &best, bad_query)
     else:

@@ -6,8 +6,10 @@ and `list_few` take anything: they answer at the least overhead, or else return 
 
 from cpython.buffer cimport (PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release,
                              PyObject_GetBuffer)
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.ref cimport PyObject
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
@@ -19,8 +21,8 @@ from knn._kernels.metric_setup cimport IndexSpec
 from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
                                    BY_WALK, CAPPED, COSINE, FILL_MISSING, HAS_MISSING, LOAD_ROWS,
                                    MEAN, NOMINAL, NOT_FINITE, NO_MEMORY, NO_MISSING, NO_ROOT, OK,
-                                   SKIP_MISSING, TOO_SLOW, WHOLE_ROOT, Arrangement, Index, Kernels,
-                                   Search, Status)
+                                   SKIP_MISSING, WHOLE_ROOT, Arrangement, Index, Kernels, Search,
+                                   Status, Watch)
 
 import numpy
 
@@ -34,7 +36,7 @@ from knn._runtime.threads import run, thread_count
 
 cdef enum:
     QUERY_BATCH = 192  # Brute force shares each pass over the rows among this many queries.
-    TIME_LIMIT = 200_000_000  # nanoseconds
+    WATCHED_CELLS = 1 << 26
     SMALL_BUILD = 4096  # rows
     PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
     NUMBERED_PIECE = 1 << 16  # rows whose stored numbers fill one block of the file
@@ -182,6 +184,22 @@ cdef int check(Status status, rows, str name, Py_ssize_t row) except -1:
     if rows is None or row < 0:
         raise ValueError(f"X has values whose distances {advice}")
     raise RowError(name, "has, at", row, None, f", values whose distances to the data {advice}")
+
+
+cdef struct SignalWatch:
+    Watch watch
+    PyObject* interruptions  # a list that all threads share
+
+
+cdef bint look(Watch* watch) noexcept with gil:
+    interruptions = <list>(<SignalWatch*>watch).interruptions
+    try:
+        PyErr_CheckSignals()
+    except BaseException as interruption:
+        interruptions.append(interruption)
+    if not interruptions:
+        watch.cells_left = WATCHED_CELLS
+    return len(interruptions)
 
 
 cdef class NativeIndex:
@@ -403,15 +421,19 @@ cdef class NativeIndex:
         if box is not None:
             index.lows = address(box)
             index.highs = <char*>index.lows + index.d * self.handle.itemsize
-        search.time_limit = 0 if search.effort else TIME_LIMIT
+        interruptions = []
 
         def task(Py_ssize_t start, Py_ssize_t stop):
             cdef Py_ssize_t bad_query = -1
+            cdef SignalWatch watch = SignalWatch(Watch(WATCHED_CELLS, look),
+                                                 <PyObject*>interruptions)
+            cdef Search own = search[0]
+            own.watch = &watch.watch
             with nogil:
-                status = self.handle.kernels.search(&index, search, first + start, first + stop,
+                status = self.handle.kernels.search(&index, &own, first + start, first + stop,
                                                     &bad_query)
-            if status == TOO_SLOW:
-                return True
+            if interruptions:
+                raise interruptions[0]
             check(status, queries, name, bad_query)
 
         if count:
@@ -455,7 +477,7 @@ cdef class NativeIndex:
             queries.values = NULL
             return queries
         begin_search(search, self.handle, queries.values, INFINITY if radius is None else radius)
-        search.k, search.time_limit = k, TIME_LIMIT
+        search.k = k
         return queries
 
     cdef bint search_few(self, const Search* search, Py_ssize_t count) noexcept:
