@@ -48,6 +48,7 @@ cdef inline void lay_out_handle(Handle* handle, const IndexSpec* spec, Arena* ar
     index.n, index.d, index.bounded = spec.n, spec.d, spec.bounded
     index.leaf_size, index.build_threads = spec.leaf_size, spec.build_threads
     index.given, index.adopts = Arrangement(NULL, NULL, NULL), spec.adopts
+    index.sieve = NULL
     index.metric.weights = carve(arena, spec.d * spec.itemsize)
     index.metric.stretches = carve(arena, spec.d * spec.itemsize)
     index.metric.terms = <Term*>carve(arena, spec.d * sizeof(Term))

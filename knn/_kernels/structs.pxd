@@ -18,6 +18,7 @@ cdef enum Path:
     BY_WALK = 1, BY_SCAN, BY_SCREEN, BY_PACKET
     BY_REUSE  # of the answer to the query before, which was the same point
     BY_FAR_SEARCH  # a second search, for rows whose keys overflow
+    BY_SIEVE
 
 
 cdef enum Formula:
@@ -96,6 +97,7 @@ cdef struct Index:
     void* highs
     void* store  # the kernel's own struct
     size_t scratch_size  # bytes that building needs
+    const void* sieve  # brute force's, once it has one; see sieve_layout.pxd
 
 
 cdef struct Watch:
