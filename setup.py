@@ -29,6 +29,7 @@ PLAIN_MODULES = [
     "knn._runtime.dispatch",
     "knn._runtime.matrices",
     "knn._runtime.native_index",
+    "knn._runtime.pool",
     "knn._voting.row_hashes",
     "knn._voting.tally",
 ]

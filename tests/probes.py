@@ -8,7 +8,7 @@ import numpy as np
 import knn
 from knn._data import scaling
 from knn._learning import optimization
-from knn._runtime import dispatch, limits, native_index, progress, records, threads
+from knn._runtime import dispatch, limits, native_index, pool, progress, records, threads
 from knn._search import choice, compiled, rows as held_rows, split
 from knn._voting import poll
 from knn.indexes import parts_of
@@ -19,6 +19,8 @@ INSTRUCTION_SET = dispatch.INSTRUCTION_SET
 SUPPORTED_SETS = dispatch.SUPPORTED
 
 run_in_ranges = threads.run
+helper_count = pool.helper_count
+HELPER_COUNT = "knn._runtime.pool.helper_count()"  # for a script
 
 
 def paths_taken(index, Q, k):

@@ -1,6 +1,7 @@
 from knn._kernels.handle cimport Handle
 from knn._kernels.metric_setup cimport IndexSpec
-from knn._kernels.structs cimport Kernels, Search, Status
+from knn._kernels.structs cimport Index, Kernels, Search, Status
+from knn._runtime.job cimport Work
 
 
 cdef enum Algorithm:
@@ -16,12 +17,18 @@ cdef struct Rows:
     bint is_point  # 1-D
 
 
+cdef struct Searching:
+    const Kernels* kernels
+    const Index* index
+    const Search* search
+    Py_ssize_t first  # the query that is the job's item 0
+
+
 cdef const Kernels* find_kernels(Algorithm algorithm, size_t itemsize) except NULL
 cdef const Kernels* found_kernels(Algorithm algorithm, size_t itemsize) noexcept nogil
 cdef void* address(array) except? NULL
 cdef Rows plain_rows(array) except *
 cdef bint is_thread_count(n_jobs) noexcept
-cdef bint is_short(double nanoseconds) noexcept
 cdef IndexSpec spec_for(Algorithm algorithm, Rows rows, metric) except *
 cdef int check(Status status, rows, str name, Py_ssize_t row) except -1
 
@@ -37,7 +44,8 @@ cdef class NativeIndex:
     cdef share_stages(self, X, str name, n_jobs, int number)
     cdef read_pieces(self, stored, order, n_jobs)
     cdef Rows begin_few(self, Search* search, Q, Py_ssize_t k, radius, n_jobs) except *
-    cdef bint search_few(self, const Search* search, Py_ssize_t count) noexcept
+    cdef bint search_few(self, const Search* search, Py_ssize_t count, n_jobs) except -1
+    cdef Work work_of(self, Searching* job, Py_ssize_t count) noexcept
     cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,
                       str name, box=*)
     cdef count_then_list(self, Search* search, queries, Py_ssize_t count, n_jobs, str name)

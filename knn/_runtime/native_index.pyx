@@ -6,42 +6,41 @@ and `list_few` take anything: they answer at the least overhead, or else return 
 
 from cpython.buffer cimport (PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release,
                              PyObject_GetBuffer)
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from cpython.ref cimport PyObject
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from knn._kernels.handle cimport (MOST_ROWS, begin_search, build_cost, build_serially, is_valid_k,
-                                  new_handle, query_cost, search_serially, switch_to_listing)
+                                  new_handle, query_cost, switch_to_listing)
 from knn._kernels.metric_setup cimport IndexSpec
 from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
                                    BY_WALK, CAPPED, COSINE, FILL_MISSING, HAS_MISSING, LOAD_ROWS,
                                    MEAN, NOMINAL, NOT_FINITE, NO_MEMORY, NO_MISSING, NO_ROOT, OK,
                                    SKIP_MISSING, WHOLE_ROOT, Arrangement, Index, Kernels, Search,
-                                   Status, Watch)
+                                   Status)
+from knn._runtime.job cimport Range, Work
+from knn._runtime.pool cimport is_short, run_inline, share, thread_count
 
 import numpy
 
-from knn._runtime import threads
 from knn._runtime.dispatch import build_of
 from knn._runtime.errors import RowError, check_finite
 from knn._runtime.limits import check_memory
 from knn._runtime.records import StoredRows, need
-from knn._runtime.threads import run, thread_count
+from knn._runtime.threads import run
 
 
 cdef enum:
     QUERY_BATCH = 192  # Brute force shares each pass over the rows among this many queries.
-    WATCHED_CELLS = 1 << 26
     SMALL_BUILD = 4096  # rows
     PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
     NUMBERED_PIECE = 1 << 16  # rows whose stored numbers fill one block of the file
     FEW_RESULTS = 1 << 16
     FIRST_COUNTED_PAIRS = 0x7FFFFFFF  # of a query and a row; above MOST_ROWS
+    FEW_TIME = 1_000_000  # nanoseconds, beside which the general way's checks cost nothing
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
 
 cdef struct StoreHead:
@@ -49,8 +48,13 @@ cdef struct StoreHead:
     const void* cells
     Py_ssize_t stride  # only in a tree
 
+cdef struct Building:
+    Handle* handle
+    const void* rows
+    void* scratch
+    int stage
 
-cdef double inline_time = threads.INLINE_TIME
+
 cdef object empty = numpy.empty, zeros = numpy.zeros, ndarray = numpy.ndarray
 cdef object int64 = numpy.dtype(numpy.int64)
 cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.float64)
@@ -131,10 +135,6 @@ cdef bint is_radius(r) except -1:
     return r is None or (isinstance(r, float) or type(r) is int) and 0 <= r < 2.0 ** 53
 
 
-cdef bint is_short(double nanoseconds) noexcept:
-    return nanoseconds < inline_time
-
-
 cdef IndexSpec spec_for(Algorithm algorithm, Rows rows, metric) except *:
     if not rows.count:
         raise TypeError("The kernels take only aligned, C-ordered arrays of floats.")
@@ -186,20 +186,18 @@ cdef int check(Status status, rows, str name, Py_ssize_t row) except -1:
     raise RowError(name, "has, at", row, None, f", values whose distances to the data {advice}")
 
 
-cdef struct SignalWatch:
-    Watch watch
-    PyObject* interruptions  # a list that all threads share
+cdef Status build_task(void* context, Range* items) noexcept nogil:
+    cdef const Building* job = <Building*>context
+    return job.handle.kernels.build(&job.handle.index, job.rows, job.scratch, job.stage,
+                                    items.start, items.stop)
 
 
-cdef bint look(Watch* watch) noexcept with gil:
-    interruptions = <list>(<SignalWatch*>watch).interruptions
-    try:
-        PyErr_CheckSignals()
-    except BaseException as interruption:
-        interruptions.append(interruption)
-    if not interruptions:
-        watch.cells_left = WATCHED_CELLS
-    return len(interruptions)
+cdef Status search_task(void* context, Range* items) noexcept nogil:
+    cdef const Searching* job = <Searching*>context
+    cdef Search search = job.search[0]
+    search.watch = &items.watch
+    return job.kernels.search(job.index, &search, job.first + items.start, job.first + items.stop,
+                              &items.bad_item)
 
 
 cdef class NativeIndex:
@@ -276,18 +274,11 @@ cdef class NativeIndex:
     cdef share_stages(self, X, str name, n_jobs, int number):
         """The stages from `number` on."""
         scratch = empty(self.handle.index.scratch_size // 8 + 8)
-        cdef const void* rows = address(X)
-        cdef void* spare = address(scratch)
-
-        def task(Py_ssize_t start, Py_ssize_t stop):
-            with nogil:
-                status = self.handle.kernels.build(
-                    &self.handle.index, rows, spare, number, start, stop)
-            check(status, X, name, -1)
-
-        while (stage := self.handle.kernels.stage(&self.handle.index, number)).count:
-            run(task, stage.count, stage.cost, n_jobs)
-            number += 1
+        cdef Building job = Building(self.handle, address(X), address(scratch), number)
+        while (stage := self.handle.kernels.stage(&self.handle.index, job.stage)).count:
+            outcome = share(Work(build_task, &job, stage.count, stage.cost, 1), n_jobs)
+            check(outcome.status, X, name, -1)
+            job.stage += 1
 
     @property
     def nbytes(self):
@@ -395,7 +386,7 @@ cdef class NativeIndex:
         """Without a `name` to blame, the search is a short one, and gives None at any doubt."""
         offsets = (empty if name is None else zeros)(count + 1, int64)
         search.counts = integers(offsets) + 1
-        if name is None and not self.search_few(search, count):
+        if name is None and not self.search_few(search, count, n_jobs):
             return None
         # A result that cannot fit shows in the first queries, long before all are counted.
         cdef Py_ssize_t start = 0, step = FIRST_COUNTED_PAIRS // self.handle.index.n
@@ -411,7 +402,7 @@ cdef class NativeIndex:
         search.distances, search.indices = address(distances), integers(indices)
         if total and name is not None:
             self.share_search(search, queries, 0, count, n_jobs, name)
-        elif total and not self.search_few(search, count):
+        elif total and not self.search_few(search, count, n_jobs):
             return None
         return distances, indices, offsets
 
@@ -421,24 +412,13 @@ cdef class NativeIndex:
         if box is not None:
             index.lows = address(box)
             index.highs = <char*>index.lows + index.d * self.handle.itemsize
-        interruptions = []
+        cdef Searching job = Searching(self.handle.kernels, &index, search, first)
+        outcome = share(self.work_of(&job, count), n_jobs)
+        check(outcome.status, queries, name, outcome.bad_item)
 
-        def task(Py_ssize_t start, Py_ssize_t stop):
-            cdef Py_ssize_t bad_query = -1
-            cdef SignalWatch watch = SignalWatch(Watch(WATCHED_CELLS, look),
-                                                 <PyObject*>interruptions)
-            cdef Search own = search[0]
-            own.watch = &watch.watch
-            with nogil:
-                status = self.handle.kernels.search(&index, &own, first + start, first + stop,
-                                                    &bad_query)
-            if interruptions:
-                raise interruptions[0]
-            check(status, queries, name, bad_query)
-
-        if count:
-            run(task, count, query_cost(self.handle, search.k), n_jobs,
-                max(self.batch, QUERY_BATCH) if queries is not None else QUERY_BATCH)
+    cdef Work work_of(self, Searching* job, Py_ssize_t count) noexcept:
+        return Work(search_task, job, count, query_cost(self.handle, job.search.k),
+                    max(self.batch if job.search.queries else 0, QUERY_BATCH))
 
     def query_few(self, Q, k, n_jobs, max_distance):
         if not is_valid_k(self.handle, as_count(k)):
@@ -450,7 +430,7 @@ cdef class NativeIndex:
         shape = k if queries.is_point else (queries.count, k)
         distances, indices = empty(shape, self.dtype), empty(shape, int64)
         search.distances, search.indices = address(distances), integers(indices)
-        return (distances, indices) if self.search_few(&search, queries.count) else None
+        return (distances, indices) if self.search_few(&search, queries.count, n_jobs) else None
 
     def count_few(self, Q, r, n_jobs):
         cdef Search search
@@ -459,7 +439,7 @@ cdef class NativeIndex:
             return None
         counts = empty(queries.count, int64)
         search.counts = integers(counts)
-        if self.search_few(&search, queries.count):
+        if self.search_few(&search, queries.count, n_jobs):
             return counts[0] if queries.is_point else counts
 
     def list_few(self, Q, r, n_jobs):
@@ -473,15 +453,16 @@ cdef class NativeIndex:
         cdef Rows queries = plain_rows(Q)
         if not (queries.columns == self.handle.index.d and queries.itemsize == self.handle.itemsize
                 and not self.maps_rows and is_thread_count(n_jobs) and is_radius(radius)
-                and is_short(queries.count * query_cost(self.handle, k))):
+                and queries.count * query_cost(self.handle, k) < FEW_TIME):
             queries.values = NULL
             return queries
         begin_search(search, self.handle, queries.values, INFINITY if radius is None else radius)
         search.k = k
         return queries
 
-    cdef bint search_few(self, const Search* search, Py_ssize_t count) noexcept:
-        if not search.radii and count * query_cost(self.handle, search.k) < BRIEF_TIME:
-            return search_serially(self.handle, search, count) == OK
-        with nogil:
-            return search_serially(self.handle, search, count) == OK
+    cdef bint search_few(self, const Search* search, Py_ssize_t count, n_jobs) except -1:
+        cdef Searching job = Searching(self.handle.kernels, &self.handle.index, search, 0)
+        cdef Work work = self.work_of(&job, count)
+        if not search.radii and count * work.cost < BRIEF_TIME:
+            return run_inline(work, True).status == OK
+        return share(work, n_jobs).status == OK

@@ -19,7 +19,7 @@ class Progress:
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        if Progress._outermost is None and _in_main_thread():
+        if Progress._outermost is None and in_main_thread():
             Progress._outermost = self
         return self
 
@@ -32,7 +32,7 @@ class Progress:
     def reach(self, done: int) -> None:
         """Inner work redraws the outer bar, which may have a long wait for its own next step."""
         self._done = done
-        if (outermost := Progress._outermost) is not None and _in_main_thread():
+        if (outermost := Progress._outermost) is not None and in_main_thread():
             outermost._draw()
 
     def _draw(self) -> None:
@@ -51,7 +51,7 @@ class Progress:
             )
 
 
-def _in_main_thread() -> bool:
+def in_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 

@@ -4,7 +4,6 @@ import copy
 import gc
 import os
 import signal
-import threading
 import time
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from probes import shard_keys
+from probes import helper_count, shard_keys
 from reference import assert_same
 
 import knn
@@ -135,8 +134,7 @@ def test_shards_stay_on_the_workers_and_start_no_threads(client):
     index.query(np.zeros((2000, 16)), 3)
     held = {key for keys in client.has_what().values() for key in keys}
     assert len(shard_keys(index) & held) == 4
-    names = client.run(lambda: [thread.name for thread in threading.enumerate()])
-    assert not [name for worker in names.values() for name in worker if name.startswith("knn")]
+    assert set(client.run(helper_count).values()) == {0}
 
 
 def test_a_worker_killed_during_a_query_changes_no_answer(client, tmp_path):

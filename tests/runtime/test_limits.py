@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from probes import limits_under
+from probes import HELPER_COUNT, limits_under
 from subprocesses import output_of
 
 REFUSED = """
@@ -15,7 +15,7 @@ expected = tree.query(X, 4, n_jobs=1)[1]
 
 
 def test_callers_get_whole_answers_when_the_system_refuses_more_threads():
-    script = """
+    script = f"""
 tree.query(X, 4, n_jobs=2)
 go, right = threading.Event(), []
 def ask():
@@ -29,34 +29,34 @@ threading.stack_size(1 << 46)
 go.set()
 for caller in callers:
     caller.join()
-print(sum(right), threading.active_count())"""
-    assert output_of(REFUSED + script) == "600 2"
+print(sum(right), {HELPER_COUNT})"""
+    assert output_of(REFUSED + script) == "600 1"
 
 
 def test_nothing_is_kept_when_no_thread_ever_starts():
-    script = """
+    script = f"""
 threading.stack_size(1 << 46)
 Q = X[:3000].copy()
 kept = weakref.ref(Q)
-print((tree.query(Q, 4, n_jobs=4)[1] == expected[:3000]).all(), threading.active_count())
+print((tree.query(Q, 4, n_jobs=4)[1] == expected[:3000]).all(), {HELPER_COUNT})
 del Q
 gc.collect()
 print(kept())"""
-    assert output_of(REFUSED + script).split() == ["True", "1", "None"]
+    assert output_of(REFUSED + script).split() == ["True", "0", "None"]
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 @pytest.mark.parametrize("imports", ["knn, threadpoolctl", "threadpoolctl, knn"])
 def test_threadpool_limits_holds_for_its_block(imports):
     script = f"""
-import threading, numpy as np, {imports}
+import numpy as np, {imports}
 X = np.random.default_rng(0).random((50_000, 3))
 with threadpoolctl.threadpool_limits(1):
     knn.KDTree(X).query(X)
-    print(threading.active_count())
+    print({HELPER_COUNT})
 knn.KDTree(X).query(X)
-print(threading.active_count() > 1)"""
-    assert output_of(script, OMP_NUM_THREADS="").split() == ["1", "True"]
+print({HELPER_COUNT} > 0)"""
+    assert output_of(script, OMP_NUM_THREADS="").split() == ["0", "True"]
 
 
 VERSION_2 = {

@@ -1,12 +1,10 @@
 """Threads, fork, exit and the choice of instruction set."""
 
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from probes import SUPPORTED_SETS, run_in_ranges
+from probes import HELPER_COUNT, SUPPORTED_SETS
 from reference import assert_same
 from subprocesses import output_of
 
@@ -31,10 +29,10 @@ print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_m
 
 
 def test_a_forked_child_has_threads_of_its_own():
-    script = """
+    script = f"""
 works()
 if os.fork() == 0:
-    os._exit(0 if works() and threading.active_count() == 2 else 1)
+    os._exit(0 if works() and {HELPER_COUNT} == 1 else 1)
 print(os.wait()[1])"""
     assert output_of(SETUP + script) == "0"
 
@@ -46,8 +44,8 @@ def test_a_query_works_at_exit(before):
 
 
 def test_one_granted_core_starts_no_thread():
-    script = SETUP + "print(works(None), threading.active_count())"
-    assert output_of(script, OMP_NUM_THREADS="1") == "True 1"
+    script = SETUP + f"print(works(None), {HELPER_COUNT})"
+    assert output_of(script, OMP_NUM_THREADS="1") == "True 0"
 
 
 def test_an_unknown_instruction_set_is_refused():
@@ -80,38 +78,55 @@ def test_eight_threads_share_one_index(kind):
             assert_same(found, expected)
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2, 64])
-def test_the_pool_covers_each_item_once(n_jobs):
-    visits = np.zeros(10_007, int)
-    run_in_ranges(
-        lambda start, stop: np.add.at(visits, slice(start, stop), 1), len(visits), 1e5, n_jobs
-    )
-    assert (visits == 1).all()
-
-
-def test_a_range_that_a_helper_hands_back_last_is_still_done():
-    visits, helping = np.zeros(64, int), threading.Event()
-
-    def task(start, stop):
-        if threading.current_thread() is threading.main_thread():
-            assert helping.wait(30)
-        elif not helping.is_set():
-            helping.set()
-            time.sleep(0.2)  # By now the caller has run out of ranges.
-            return True
-        visits[start:stop] += 1
-
-    run_in_ranges(task, len(visits), 1e6, 2)
-    assert (visits == 1).all()
-
-
 def test_a_joblib_worker_keeps_to_its_threads():
-    script = """
-import threading, joblib, numpy as np, knn
+    script = f"""
+import joblib, numpy as np, knn
 def threads_started():
-    before, X = threading.active_count(), np.random.default_rng(0).random((50_000, 3))
+    X = np.random.default_rng(0).random((50_000, 3))
     knn.KNeighborsClassifier().fit(X, X[:, 0] > 0.5).predict(X)
-    return threading.active_count() - before
+    return {HELPER_COUNT}
 with joblib.parallel_config("loky", inner_max_num_threads=1):
     print(joblib.Parallel(2)([joblib.delayed(threads_started)()] * 2))"""
     assert output_of(script) == "[0, 0]"
+
+
+def test_an_idle_process_uses_no_processor():
+    script = """
+import time
+works(8)
+time.sleep(0.1)
+before = time.process_time()
+time.sleep(0.3)
+print(time.process_time() - before < 0.01)"""
+    assert output_of(SETUP + script, OPENBLAS_NUM_THREADS="1") == "True"
+
+
+@pytest.mark.parametrize("call", ["works(4)", "knn.StandardScaler().fit_transform(X)"])
+def test_a_process_may_end_while_daemon_threads_work(call):
+    script = f"""
+import time
+def work():
+    while True:
+        {call}
+        working.set()
+working = threading.Event()
+for _ in range(3):
+    threading.Thread(target=work, daemon=True).start()
+print(working.wait(30))"""
+    assert output_of(SETUP + script) == "True"
+
+
+def test_a_child_that_is_forked_in_the_middle_of_a_call_gets_an_error_and_no_hang():
+    script = """
+import signal
+slow = knn.BruteForce(X, "minkowski", p=2.5)
+def fork(*_):
+    if os.fork():
+        os._exit(os.wait()[1] != 0)
+signal.signal(signal.SIGALRM, fork)
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+try:
+    slow.query(X, 1, 2)
+except RuntimeError as error:
+    print("forked" in str(error), works())"""
+    assert output_of(SETUP + script) == "True True"

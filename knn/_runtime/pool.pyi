@@ -1,0 +1,9 @@
+from collections.abc import Callable
+
+__pyx_capi__: dict[str, object]
+
+def thread_count(n_jobs: int | None) -> int: ...
+def helper_count() -> int: ...
+def run(
+    task: Callable[[int, int], object], count: int, cost: float, n_jobs: int | None, batch: int = 1
+) -> None: ...
