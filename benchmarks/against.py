@@ -1,4 +1,4 @@
-"""Time knn in this checkout against knn in another built one, on every race that both have.
+"""Time knn in this checkout against knn in another built one, on this checkout's races.
 
 A ratio is the other checkout's time over this one's, so below 1 is a loss of speed.
 """
@@ -24,6 +24,8 @@ def main() -> None:
     parser = options.parser(__doc__)
     parser.add_argument("--other", type=Path, required=True, help="the other checkout")
     args = parser.parse_args()
+    if not (args.other / "knn").is_dir():
+        parser.error(f"there is no knn in {args.other}")
     workers = [Worker(args.threads, args.other), Worker(args.threads)]
     print(f"{'':44}{'build':>7}{'query':>7}{'total':>7}")
     try:

@@ -45,7 +45,8 @@ class Problem:
         return replace(self, X=self.X[:n], Q=self.Q[:64], y=None if self.y is None else self.y[:n])
 
     def checked_rows(self) -> np.ndarray:
-        return np.unique(np.linspace(0, len(self.Q) - 1, 32).astype(int))
+        count = self.options.get("checked", 32)
+        return np.unique(np.linspace(0, len(self.Q) - 1, count).astype(int))
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Contestant:
     # read(result, row) is one query's answer, in the form that the case's check takes. Not timed.
     read: Callable[[Any, int], Any]
     settings: Sequence[Mapping[str, Any]] = ({},)
+    # A query may prepare the index for later ones, so no build is timed on two of them.
+    lazy: bool = False
+    # It compiles code that a small problem does not reach, so it warms up on the whole one.
+    compiles: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,16 +72,20 @@ class Case:
     # problem(rng, scale) raises FileNotFoundError where its data is absent.
     problem: Callable[[np.random.Generator, float], Problem]
     contestants: Sequence[Contestant]
-    # check(problem) returns a judge of the answers to problem.checked_rows().
-    check: Callable[[Problem], Callable[[list[Any]], bool]]
+    # check(problem) returns a judge of the answers to problem.checked_rows(). Where peers are
+    # approximate, its verdict is their recall, and 1 means exact.
+    check: Callable[[Problem], Callable[[list[Any]], bool | float]]
     # The least ratio wanted, by phase.
     targets: Mapping[str, float]
     # The share of the queries on which peers qualify. It must be enough to dwarf fixed costs.
+    # At 0, every peer gets a full round.
     pilot_share: float = 0.25
     # The query is a loop of single calls, and its time is given for one of them.
     per_call: bool = False
     # Only moves the bytes that any answer must. Timed where that may rule the target out.
     floor: Contestant | None = None
+    # The least number of rounds.
+    rounds: int = 3
 
     def contestant(self, name: str) -> Contestant:
         return next(entry for entry in (*self.contestants, self.floor) if entry.name == name)

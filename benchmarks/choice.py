@@ -8,11 +8,27 @@ import numpy as np
 
 import knn
 from benchmarks import datasets, options
+from benchmarks.races.search import problem
 from benchmarks.timing import duration, fastest
 
 _K = 5
 _TARGET = 1.25
-_RANDOM = {f"random-{d}d": d for d in (2, 3, 4, 6, 8, 10, 12, 16, 24, 32, 64)}
+_GENERATED = {
+    **{
+        f"random-{d}d": problem(datasets.uniform, 50_000, 5_000, d, "f64")
+        for d in (2, 3, 4, 6, 8, 10, 12, 16, 24, 32, 64)
+    },
+    "clusters-384d": problem(datasets.clusters, 50_000, 500, 384, "f32"),
+    **{
+        f"huge-columns-{d}d": problem(datasets.huge_columns, 50_000, 2_000, d, "f32")
+        for d in (16, 64, 384)
+    },
+    "fashion-50d": problem(datasets.fashion50, 60_000, 5_000, 50, "f32"),
+    **{
+        f"manifold-{inner}-in-{d}d": problem(datasets.manifold(inner), 50_000, 5_000, d, "f32")
+        for inner, d in ((2, 32), (2, 384), (4, 128), (8, 64))
+    },
+}
 
 
 def main() -> None:
@@ -21,18 +37,22 @@ def main() -> None:
     if not real:
         print(f"Skipped the real sets: there are none in {datasets.SHARED}.")
     print(
-        f"{'data':<14}{'rows':>8}{'queries':>8}{'d':>5}"
+        f"{'data':<20}{'rows':>8}{'queries':>8}{'d':>5}"
         f"{'KDTree':>11}{'BruteForce':>12}{'build_index':>13}  {'chose':<11}ratio"
     )
-    for name in options.select([*real, *_RANDOM], args.patterns):
-        X, Q = _load(name, args)
+    for name in options.select([*real, *_GENERATED], args.patterns):
+        try:
+            X, Q = _load(name, args)
+        except FileNotFoundError as error:
+            print(f"Skipped {name}: there is no {error.filename}.")
+            continue
         (tree, _), (brute, _), (auto, index) = (
             _time(build, X, Q, args.threads)
             for build in (knn.KDTree, knn.BruteForce, knn.build_index)
         )
         ratio = auto / min(tree, brute)
         print(
-            f"{name:<14}{len(X):>8}{len(Q):>8}{X.shape[1]:>5}"
+            f"{name:<20}{len(X):>8}{len(Q):>8}{X.shape[1]:>5}"
             f"{duration(tree):>11}{duration(brute):>12}{duration(auto):>13}  "
             f"{type(index).__name__:<11}{ratio:.2f}{'  MISS' * (ratio > _TARGET)}",
             flush=True,
@@ -41,9 +61,9 @@ def main() -> None:
 
 def _load(name: str, args: argparse.Namespace) -> datasets.Split:
     rng = np.random.default_rng(args.seed)
-    if name in _RANDOM:
-        n, m = options.scaled(50_000, args.scale), options.scaled(5_000, args.scale)
-        return datasets.uniform(rng, n, m, _RANDOM[name])
+    if name in _GENERATED:
+        generated = _GENERATED[name](rng, args.scale)
+        return generated.X, generated.Q
     X, Q = datasets.split(name, rng)
     return X[: options.scaled(len(X), args.scale)], Q[: options.scaled(len(Q), args.scale)]
 

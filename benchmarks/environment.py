@@ -10,6 +10,8 @@ _HELD_TO_AVX2 = {
     "FAISS_SIMD_LEVEL": "AVX2",
     "FAISS_OPT_LEVEL": "AVX2",  # Releases without dynamic dispatch.
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",  # Or the host's are added to those.
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
 
@@ -33,7 +35,7 @@ def instruction_set() -> str:
 
 def variables(threads: int) -> dict[str, str]:
     result = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    for library in ("OMP", "OPENBLAS", "MKL", "RAYON"):
+    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
         result[f"{library}_NUM_THREADS"] = str(threads)
     if core := _BLAS_CORE.get(instruction_set()):
         result["OPENBLAS_CORETYPE"] = core

@@ -15,7 +15,7 @@ from benchmarks.worker import RetiredError, Worker
 _QUALIFYING = 1.8  # A pilot within this factor of the best earns a full round.
 _CONTENDING = 1.2  # Any setting within this factor of the best runs in every round.
 _CHEAP = 0.06  # Seconds. So short a pilot is too noisy to choose among a peer's settings.
-_ROUNDS = (3, 12)  # The least and the most; between them, _BUDGET decides.
+_MOST_ROUNDS = 12  # Between a case's least and this, _BUDGET decides.
 _BUDGET = 1.0  # Seconds for a case's full rounds.
 _LIMIT = 30.0  # Seconds for a call, while no peer has set the pace.
 
@@ -30,6 +30,7 @@ class Entry:
     query: float = math.inf
     estimate: float = math.inf  # Of the query time, from the pilot. Never reported as a result.
     exact: bool = True
+    recall: float = 0  # In the latest round, where the judge measures it.
     failure: str = ""
 
     @property
@@ -63,14 +64,14 @@ class Referee:
         ours = [entry for entry in entries if not entry.is_peer]
         peers = [entry for entry in entries if entry.is_peer]
 
-        for entry in peers:
+        for entry in peers if self._case.pilot_share else []:
             self._run(entry, self._case.pilot_share, peers)
         peers.sort(key=lambda entry: entry.expected("total"))
         qualified = [entry for entry in peers if _qualifies(entry, peers)]
 
         deadline = perf_counter() + _BUDGET
-        for done in range(_ROUNDS[1]):
-            if done >= _ROUNDS[0] and perf_counter() > deadline:
+        for done in range(_MOST_ROUNDS):
+            if done >= self._case.rounds and perf_counter() > deadline:
                 break
             # Taking turns spreads the machine's slow spells over everyone.
             for entry in ours:
@@ -104,7 +105,10 @@ class Referee:
             entry.estimate = min(entry.estimate, query)
         else:
             entry.query = min(entry.query, query)
-            entry.exact &= entry.name == FLOOR or bool(self._judge(answers))
+            verdict = entry.name == FLOOR or self._judge(answers)
+            entry.exact &= bool(verdict == 1)
+            if isinstance(verdict, float):
+                entry.recall = verdict
 
     def _worker(self, name: str) -> Worker:
         if name not in self._workers or not self._workers[name].alive:

@@ -26,6 +26,22 @@ def nearest(problem: Problem) -> Callable[[list[Neighbours]], bool]:
     return lambda answers: all(map(is_right, answers, exact, best))
 
 
+def own_nearest(problem: Problem) -> Callable[[list[Neighbours]], float]:
+    """The recall of each row's nearest other rows. Of rows tied for last place, any will do."""
+    k, tolerance = problem.options["k"], _tolerance(problem)
+    exact = _distances(problem)
+    exact[np.arange(len(exact)), problem.checked_rows()] = np.inf
+    radii = [np.partition(row, k - 1)[k - 1] for row in exact]
+
+    def hits(answer: Neighbours, row: np.ndarray, radius: float) -> int:
+        if len(answer[0]) > k or not _is_sound(answer, row, tolerance):
+            return 0
+        missed = np.setdiff1d(np.flatnonzero(row < radius * (1 - tolerance)), answer[0])
+        return min(np.count_nonzero(row[answer[0]] <= radius * (1 + tolerance)), k - len(missed))
+
+    return lambda answers: float(sum(map(hits, answers, exact, radii)) / (k * len(exact)))
+
+
 def within_radius(problem: Problem) -> Callable[[list[Neighbours]], bool]:
     """A row within rounding of the radius may fall on either side."""
     r, tolerance = problem.options["r"], _tolerance(problem)

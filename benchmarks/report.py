@@ -14,7 +14,7 @@ _COLUMNS = [
     *[
         column
         for phase in PHASES
-        for column in ((phase, ">8"), ("fastest peer", "<19"), ("ratio", ">6"))
+        for column in ((phase, ">8"), ("fastest peer", "<26"), ("ratio", ">6"))
     ],
     ("target", "<"),
 ]
@@ -123,7 +123,7 @@ def details(result: Result) -> str:
         estimated = math.isinf(entry.query) and math.isfinite(entry.estimate)
         query = "~" * estimated + result.show(entry.expected("query"), "query")
         times = f"{duration(entry.build):>9} {query:>10}"
-        lines.append(f"    {_name(entry):<11}{setting:<44}{times}  {entry.failure}".rstrip())
+        lines.append(f"    {_name(entry):<19}{setting:<44}{times}  {entry.failure}".rstrip())
     return "\n".join(lines)
 
 
@@ -153,7 +153,9 @@ def _note(entry: Entry) -> str:
 
 
 def _name(entry: Entry) -> str:
-    return entry.name if entry.exact else f"{entry.name}*"
+    if entry.exact:
+        return entry.name
+    return f"{entry.name}* {entry.recall:.3f}" if entry.recall else f"{entry.name}*"
 
 
 def _line(cells: list[str]) -> str:

@@ -9,12 +9,14 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from benchmarks import environment
-from benchmarks.case import Problem
+from benchmarks.case import Problem, Query
 from benchmarks.datasets import ROOT
 from benchmarks.races import CASES
 from benchmarks.timing import fastest
@@ -29,14 +31,14 @@ class RetiredError(Exception):
 
 
 class Worker:
-    """Calls the methods of a `Runner` in another process."""
+    """Calls the methods of a `Runner` in another process, which takes knn from `checkout`."""
 
     def __init__(self, threads: int, checkout: Path = ROOT) -> None:
         self._connection, theirs = Pipe()
         # In a group of its own, a stopped process is hung up on if this one is killed.
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.worker", str(theirs.fileno())],
-            cwd=checkout,
+            [sys.executable, "-m", "benchmarks.worker", str(theirs.fileno()), checkout.resolve()],
+            cwd=ROOT,
             env=environment.variables(threads),
             pass_fds=[theirs.fileno()],
             process_group=0,
@@ -47,7 +49,7 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, method: str, *arguments: Any, limit: float = 120) -> Any:
+    def call(self, method: str, *arguments: Any, limit: float = 300) -> Any:
         self._process.send_signal(signal.SIGCONT)
         try:
             self._connection.send((method, arguments))
@@ -78,9 +80,8 @@ class Runner:
         self.contestant = CASES[case].contestant(contestant)
         self.module = importlib.import_module(self.contestant.module)
         self.problem: Problem = pickle.loads(path.read_bytes())
-        self.contestant.build(
-            self.module, self.problem.miniature(), **self.contestant.settings[0]
-        )()
+        warm_up = self.problem if self.contestant.compiles else self.problem.miniature()
+        self.contestant.build(self.module, warm_up, **self.contestant.settings[0])()
         if not self.verified:
             environment.verify(self.problem.threads)
             self.verified = True
@@ -89,10 +90,11 @@ class Runner:
     def run(self, setting: dict[str, Any], share: float) -> tuple[float, float, list[Any] | None]:
         """The build time, the time for all queries judged by a share of them, and the answers."""
         problem = self.problem.pilot(share) if 0 < share < 1 else self.problem
-        build_time, query = _warm(lambda: self.contestant.build(self.module, problem, **setting))
+        build = partial(self.contestant.build, self.module, problem, **setting)
+        build_time, query = _warm(build)
         if share == 0:
             return build_time, math.inf, None
-        query_time, result = _warm(query)
+        query_time, result = _first_use(query, build) if self.contestant.lazy else _warm(query)
         if share < 1:
             return build_time, query_time * len(self.problem.Q) / len(problem.Q), None
         answers = [self.contestant.read(result, int(row)) for row in problem.checked_rows()]
@@ -106,6 +108,17 @@ def _warm(call: Callable[[], Any]) -> tuple[float, Any]:
     del result
     later, result = fastest(call, _BURST)
     return min(first, later), result
+
+
+def _first_use(query: Query, build: Callable[[], Query]) -> tuple[float, Any]:
+    """As `_warm`, with a new build for each repeat of the query."""
+    best, result = fastest(query, 0)
+    deadline, again = perf_counter() + _BURST, best <= _BRIEF
+    while again:
+        del result
+        later, result = fastest(build(), 0)
+        best, again = min(best, later), perf_counter() < deadline
+    return best, result
 
 
 def _serve(connection: Connection) -> None:
@@ -122,4 +135,5 @@ def _serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
+    sys.path.insert(0, sys.argv[2])  # The cases are imported by now, and knn is not.
     _serve(Connection(int(sys.argv[1])))

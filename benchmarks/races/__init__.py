@@ -14,8 +14,9 @@ from benchmarks.races import (
     storage,
     tables,
     tree,
+    wide,
 )
 
-_SEARCHES = (tree, brute, metrics, shapes, native)
+_SEARCHES = (tree, brute, metrics, shapes, wide, native)
 _MODULES = (*_SEARCHES, matrices, calls, prediction, estimators, tables, learning, plots, storage)
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -1,5 +1,6 @@
 """Brute force: its contestants and cases."""
 
+from dataclasses import replace
 from types import ModuleType
 
 from benchmarks import environment, reference
@@ -49,11 +50,14 @@ def _scikit(neighbors: ModuleType, problem: Problem) -> Query:
     return lambda: model.kneighbors(problem.Q, problem.options["k"])
 
 
+FAISS_BY_BLAS = Contestant("faiss", "faiss", _faiss, indices_at(1), [{}, {"block": 8192}])
+
+
 def contestants(metric: str, precision: str) -> list[Contestant]:
-    settings = [{}, {"block": 8192}, {"blas": False}] if metric == "euclidean" else [{}]
-    faiss = Contestant("faiss", "faiss", _faiss, indices_at(1), settings)
+    settings = [*FAISS_BY_BLAS.settings, {"blas": False}] if metric == "euclidean" else [{}]
+    faiss = replace(FAISS_BY_BLAS, settings=settings)
     return [
-        Contestant(OURS, "knn", _ours, read_ours),
+        Contestant(OURS, "knn", _ours, read_ours, lazy=True),
         *([faiss] if precision == "f32" else []),
         Contestant("intelex", "sklearnex.neighbors", _scikit, indices_at(1)),
         Contestant("sklearn", "sklearn.neighbors", _scikit, indices_at(1)),

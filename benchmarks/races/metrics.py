@@ -79,7 +79,7 @@ def _case(
     return Case(
         f"metric/{metric}-{d}d-{precision}",
         problem(source, n, m, d, precision, k=10, metric=metric, **options),
-        [Contestant(OURS, "knn", _ours, read_ours), *peers],
+        [Contestant(OURS, "knn", _ours, read_ours, lazy=True), *peers],
         reference.nearest,
         {"total": 3},
         pilot_share=1 / 8,

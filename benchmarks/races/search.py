@@ -1,11 +1,12 @@
 """What the races of both indexes share: problems, our contestant, and reading answers."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from benchmarks.case import Problem, Query
+from benchmarks.case import OURS, Contestant, Problem, Query
 from benchmarks.datasets import Source
 from benchmarks.options import scaled
 from benchmarks.reference import Neighbours
@@ -35,3 +36,10 @@ def read_ours(result: tuple[np.ndarray, np.ndarray], row: int) -> Neighbours:
 def indices_at(position: int) -> Callable[[Any, int], Neighbours]:
     """Peers answer for their rows only, since some give squared distances."""
     return lambda result, row: (np.array(result[position][row], np.int64, ndmin=1), None)
+
+
+def _chosen_index(knn: ModuleType, problem: Problem) -> Query:
+    return query_ours(knn.build_index(problem.X, n_jobs=problem.threads), problem)
+
+
+CHOSEN_INDEX = Contestant(OURS, "knn", _chosen_index, read_ours, lazy=True)

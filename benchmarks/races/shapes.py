@@ -2,20 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from types import ModuleType
 
 import numpy as np
 
 from benchmarks import reference
-from benchmarks.case import OURS, Case, Contestant, Problem, Query
+from benchmarks.case import Case, Problem
 from benchmarks.datasets import gauss, uniform
 from benchmarks.races import brute, tree_contestants
 from benchmarks.races.floors import COPYING_THE_ROWS
-from benchmarks.races.search import problem, query_ours, read_ours
-
-
-def _ours(knn: ModuleType, problem: Problem) -> Query:
-    return query_ours(knn.build_index(problem.X, n_jobs=problem.threads), problem)
+from benchmarks.races.search import CHOSEN_INDEX, problem
 
 
 def _case(
@@ -36,7 +31,7 @@ def _case(
     peers = (
         tree_contestants.NEAREST[1:] if d <= 8 else brute.contestants("euclidean", precision)[1:]
     )
-    contestants = [Contestant(OURS, "knn", _ours, read_ours), *peers]
+    contestants = [replace(CHOSEN_INDEX, lazy=d > 8), *peers]
     share = 1 if m < 100 else 1 / 8
     return Case(
         f"shape/{name}-{d}d-{precision}",
