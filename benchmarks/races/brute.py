@@ -1,6 +1,5 @@
 """Brute force: its contestants and cases."""
 
-from dataclasses import replace
 from types import ModuleType
 
 from benchmarks import environment, reference
@@ -14,7 +13,7 @@ def _ours(knn: ModuleType, problem: Problem) -> Query:
     return query_ours(knn.BruteForce(problem.X, metric=problem.options["metric"]), problem)
 
 
-def _faiss(faiss: ModuleType, problem: Problem, blas: bool = True, block: int = 1024) -> Query:
+def faiss_flat(faiss: ModuleType, problem: Problem, blas: bool = True, block: int = 1024) -> Query:
     faiss.cvar.distance_compute_blas_threshold = 0 if blas else 2**31 - 1
     faiss.cvar.distance_compute_blas_database_bs = block
     metric = {
@@ -50,12 +49,9 @@ def _scikit(neighbors: ModuleType, problem: Problem) -> Query:
     return lambda: model.kneighbors(problem.Q, problem.options["k"])
 
 
-FAISS_BY_BLAS = Contestant("faiss", "faiss", _faiss, indices_at(1), [{}, {"block": 8192}])
-
-
 def contestants(metric: str, precision: str) -> list[Contestant]:
-    settings = [*FAISS_BY_BLAS.settings, {"blas": False}] if metric == "euclidean" else [{}]
-    faiss = replace(FAISS_BY_BLAS, settings=settings)
+    settings = [{}, {"block": 8192}, {"blas": False}] if metric == "euclidean" else [{}]
+    faiss = Contestant("faiss", "faiss", faiss_flat, indices_at(1), settings)
     return [
         Contestant(OURS, "knn", _ours, read_ours, lazy=True),
         *([faiss] if precision == "f32" else []),

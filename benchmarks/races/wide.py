@@ -21,7 +21,7 @@ from benchmarks.races import brute
 from benchmarks.races.floors import COPYING_THE_ROWS
 from benchmarks.races.search import CHOSEN_INDEX, indices_at, problem, read_ours
 
-_ROUNDS = 2  # A peer takes seconds here.
+_ROUNDS = 2  # For the cases that take longest.
 
 
 def _our_graph(knn: ModuleType, problem: Problem) -> Query:
@@ -112,16 +112,31 @@ _SINGLES = Case(
 )
 
 
+def _in_batches(faiss: ModuleType, problem: Problem, batch: int, block: int) -> Query:
+    """faiss is faster on 10,000 queries if it gets a part of them at a time."""
+    parts = np.split(problem.Q, range(batch, len(problem.Q), batch))
+    searches = [brute.faiss_flat(faiss, replace(problem, Q=Q), block=block) for Q in parts]
+    return lambda: np.vstack([search()[1] for search in searches])
+
+
+_FLAT = Contestant(
+    "faiss",
+    "faiss",
+    _in_batches,
+    lambda indices, row: (indices[row], None),
+    [{"batch": 1_000, "block": 1024}, {"batch": 2_000, "block": 8192}],
+)
+
+
 def _flat(name: str, source: Source, n: int, m: int, d: int, target: float = 2) -> Case:
     return Case(
         f"wide/{name}-{d}d-f32",
         problem(source, n, m, d, "f32", k=10, metric="euclidean"),
-        [CHOSEN_INDEX, brute.FAISS_BY_BLAS],
+        [CHOSEN_INDEX, _FLAT],
         reference.nearest,
         {"total": target},
         pilot_share=min(1, 500 / m),
         floor=COPYING_THE_ROWS if m <= 200 else None,
-        rounds=_ROUNDS,
     )
 
 
