@@ -32,6 +32,7 @@ cdef enum:
     MOST_THREADS = 1024
     # Nanoseconds. `python -m benchmarks.dispatch` shows where a second thread begins to pay.
     INLINE_TIME = 16_000
+    WAKING_INLINE_TIME = 64_000  # if the helpers are asleep
     PYTHON_INLINE_TIME = 120_000  # Threads that take turns at the GIL must wake each other.
     LISTENING_INTERVAL = 50_000_000  # Taking the GIL from a busy thread can cost 5 ms.
 
@@ -44,6 +45,7 @@ cdef struct Caller:
 
 cdef Helper* helpers[MOST_THREADS]  # The GIL guards them.
 cdef Py_ssize_t n_helpers = 0
+cdef double bedtime = 0  # when the helpers of the last kernel job sleep, or would if it had any
 cdef object is_finalizing = sys.is_finalizing
 cdef str FORKED = "The process forked in the middle of this call, and lost its threads. Call again."
 
@@ -74,9 +76,17 @@ cdef Py_ssize_t threads_for(Work work, double inline_time, n_jobs) except -1:
 
 
 cdef Outcome share(Work work, n_jobs) except *:
-    if threads := threads_for(work, INLINE_TIME, n_jobs):
-        return run_job(work, threads, INLINE_TIME)
-    return run_inline(work, False) if work.count else Outcome(OK, -1)
+    """A job that is too short to repay waking a helper does so only in a run of such jobs."""
+    global bedtime
+    cdef bint is_alone = is_short(work.count * work.cost)
+    cdef double inline_time = INLINE_TIME if is_alone or now() < bedtime else WAKING_INLINE_TIME
+    if threads := threads_for(work, inline_time, n_jobs):
+        outcome = run_job(work, threads, INLINE_TIME)
+    else:
+        outcome = run_inline(work, False) if work.count else Outcome(OK, -1)
+    if not is_alone:
+        bedtime = now() + SPIN_TIME
+    return outcome
 
 
 cdef Outcome run_inline(Work work, bint keeps_gil) except *:
@@ -142,9 +152,9 @@ cdef void work_with(Helper* team, Worker* caller) noexcept nogil:
         offer(helper)
         helper = helper.next_lent
     work_on(caller)
-    cdef double bedtime = now() + SPIN_TIME
+    cdef double own_bedtime = now() + SPIN_TIME
     while team:
-        recall(team, bedtime, &caller.items.watch)
+        recall(team, own_bedtime, &caller.items.watch)
         team = team.next_lent
 
 
