@@ -17,7 +17,7 @@ import numpy
 
 
 cdef enum:
-    FEW_TIME = 400_000  # nanoseconds, beside which the general way's checks cost little
+    FEW_TIME = 1_000_000  # nanoseconds, beside which the general way's checks cost nothing
     SHARE = 192  # rows or queries: the least that is worth a task
 
 cdef struct Filling:

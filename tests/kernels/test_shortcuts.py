@@ -81,13 +81,15 @@ def test_small_arrays_answer_as_lists_do(kind, dtype):
 @both_precisions
 @pytest.mark.parametrize("metric", ["l2", "sqeuclidean", "cityblock", "chebyshev"])
 def test_small_matrices_have_the_bits_of_large_ones(metric, dtype):
-    X = np.random.default_rng(4).normal(size=(700, 11)).astype(dtype)
+    X = np.random.default_rng(4).normal(size=(1200, 11)).astype(dtype)
     large = knn.pairwise_distances(X, X, metric)
     assert_same([knn.pairwise_distances(X[:3], X[:40], metric)], [large[:3, :40]])
     assert_same([knn.pairwise_distances(X[:9], metric=metric)], [large[:9, :9]])
     assert_same([knn.pairwise_similarities(X[:9], metric=metric)], [1 / (1 + large[:9, :9])])
     assert knn.paired_distances(X[1], X[2], metric) == large[1, 2]
+    assert_same([knn.pairwise_distances(X[:700], X, metric, 2)], [large[:700]])
     assert not takes_shortcut(knn.pairwise_distances, X, X, metric)
+    assert takes_shortcut(knn.pairwise_distances, X[:700], X, metric, 2)
     assert takes_shortcut(knn.pairwise_distances, X[:3], X[:40], metric)
     assert takes_shortcut(knn.pairwise_distances, X[:9], metric=metric)
     assert takes_shortcut(knn.pairwise_similarities, X[:9], metric=metric)
