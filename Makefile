@@ -24,6 +24,7 @@ test-install: .venv/.dev
 	bash tests/install.sh $(BIN)/python $(PYTHONS)
 
 sanitize: .venv/.dev
+	bash tests/sanitize_threads.sh $(BIN)/python tests/runtime/test_pool.py
 	bash tests/sanitize.sh $(BIN)/python $(KERNEL_TESTS) tests/capi tests/storage
 
 lint: .venv/.dev

@@ -10,8 +10,9 @@ from setuptools.command.build_ext import build_ext
 
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mavx512vnni"]
+SANITIZE = os.environ.get("KNN_SANITIZE")  # as GCC names them: "address,undefined" or "thread"
 INSTRUCTION_SETS = {"baseline": []}
-if "x86_64" in sysconfig.get_platform():
+if "x86_64" in sysconfig.get_platform() and SANITIZE != "thread":  # All share their work alike.
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 
 # Each with the bits of the precisions that it is built for.
@@ -40,7 +41,7 @@ FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-alia
 FLAGS += ["--param=max-completely-peeled-insns=2000", "-Wno-unused-command-line-argument"]
 # Once a module has grown by 40%, GCC inlines nothing more, not even a subtraction in a tile's loop.
 FLAGS += ["--param=inline-unit-growth=400"]
-SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("KNN_SANITIZE") else []
+SANITIZERS = [f"-fsanitize={SANITIZE}"] if SANITIZE else []
 if SANITIZERS:
     FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
 DIRECTIVES = {

@@ -3,7 +3,7 @@
 # each instruction set. Needs GCC. The first argument is the interpreter.
 set -euo pipefail
 python=$(realpath --no-symlinks "$1")
-KNN_SANITIZE=1 CC=gcc "$python" setup.py --quiet build --build-base build/sanitize \
+KNN_SANITIZE=address,undefined CC=gcc "$python" setup.py --quiet build --build-base build/sanitize \
     --build-lib build/sanitize/lib >/dev/null
 cp -r tests build/sanitize/lib/
 cd build/sanitize/lib

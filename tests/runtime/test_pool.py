@@ -65,11 +65,17 @@ def test_the_error_of_the_lowest_range_wins_though_it_comes_last():
 @any_threads
 @both_indexes
 def test_a_search_names_its_first_bad_query(kind, n_jobs):
-    index, Q = kind(X), X.copy()
+    index, Q = kind(X[:200]), X.copy()
     Q[1400::100] = 1.7e308
-    for _ in range(20):
+    for _ in range(10):
         with pytest.raises(ValueError, match="at row 1400,"):
             index.query(Q, 3, n_jobs)
+
+
+@both_indexes
+def test_threads_build_the_same_index_as_one_does(kind):
+    rows = np.random.default_rng(1).random((20_000, 8))
+    assert_same(kind(rows, n_jobs=4).query(rows[:5], 3), kind(rows, n_jobs=1).query(rows[:5], 3))
 
 
 def test_a_task_may_use_the_pool():
@@ -87,15 +93,18 @@ def test_a_task_may_use_the_pool():
 @both_indexes
 @pytest.mark.parametrize("callers", [1, 6])
 def test_short_jobs_find_helpers_spinning_asleep_and_busy(kind, callers):
-    distances, rows = kind(X, n_jobs=1).query(X, 3, 1)
-    matrix = knn.pairwise_distances(X[:400], X[:400], n_jobs=1)
+    rows, Q = X[:300], X[300:1000]
+    distances, indices = kind(rows, n_jobs=1).query(Q, 3, 1)
+    matrix = knn.pairwise_distances(Q, rows, n_jobs=1)
 
     def ask(seed):
-        rng, index = np.random.default_rng(seed), kind(X, n_jobs=3)
-        for start, size, n_jobs, pause in rng.integers([0, 1, 2, 0], [2000, 400, 6, 8], (100, 4)):
-            some, n_jobs = slice(start, start + size), int(n_jobs)
-            assert_same(index.query(X[some], 3, n_jobs), [distances[some], rows[some]])
-            assert_same([knn.pairwise_distances(X[:size], X[:400], n_jobs=n_jobs)], [matrix[:size]])
+        rng, index = np.random.default_rng(seed), kind(rows)
+        draws = rng.integers([0, 400, 2, 0], [300, 700, 6, 8], (90 // callers, 4))
+        for start, stop, n_jobs, pause in draws.tolist():
+            some = slice(start, stop)
+            assert_same([knn.pairwise_distances(Q[some], rows, n_jobs=n_jobs)], [matrix[some]])
+            index.query(Q[some], 3, n_jobs)  # A job that follows another at once is shared.
+            assert_same(index.query(Q[some], 3, n_jobs), [distances[some], indices[some]])
             time.sleep(pause * 5e-5)
 
     with ThreadPoolExecutor(callers) as executor:
