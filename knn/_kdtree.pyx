@@ -30,17 +30,15 @@ from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, HAS_MISSING, LOAD_ROWS,
                                    Metric, Search, Stage, Status)
 from knn._kernels.tile cimport FARTHEST_IN_BOXES, NEAREST_IN_BOXES, POINTS, Tile
 from knn._kernels.tree_batch cimport search_cost, search_tree
-from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, SCRATCH_PADDING, STRIP, Split, Tree, box_of,
-                                       boxes_in, copy_row, copy_rows, lay_out, load_rows,
-                                       scratch_reals, slot_start)
+from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, GROUP_VECTORS, SCRATCH_PADDING, STRIP,
+                                       STRIP_VECTORS, Split, Tree, box_of, boxes_in, copy_row,
+                                       copy_rows, lay_out, load_rows, scratch_reals, slot_start)
 
 
 cdef enum:
     MOST_EVEN_COLUMNS = 4  # Up to here the data is likely coordinates, best split by their range.
     RUNS = 32  # of RUN_ROWS rows, which stand for a large node
     RUN_ROWS = 128
-    STRIP_VECTORS = STRIP // LANES
-    GROUP_VECTORS = FAN // LANES
 
 
 cdef Stage stage_of(const Index* index, int stage) noexcept nogil:

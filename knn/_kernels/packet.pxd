@@ -30,12 +30,20 @@ cdef struct Packet:
     Py_ssize_t[LANES] places
 
 
+cdef inline bint suits_packets(const Search* search) noexcept nogil:
+    return search.k <= MOST_PACKET_K and not (search.counts or search.offsets or search.groups
+                                              or search.keys)
+
+
 cdef inline real packet_limit(const Index* index, const Search* search) noexcept nogil:
     """The largest key that a packet may keep, or -1 if this search cannot use packets."""
+    return key_limit(index, search) if suits_packets(search) else -1
+
+
+cdef inline real key_limit(const Index* index, const Search* search) noexcept nogil:
+    """The largest key that any query may keep, or -1 if each must be searched by itself."""
     cdef const Metric* metric = &index.metric
-    if search.counts or search.offsets or search.groups or search.keys or search.effort:
-        return -1
-    if search.k > MOST_PACKET_K or search.radius_step or metric.formula == RESCALED:
+    if search.effort != NULL or search.radius_step or metric.formula == RESCALED:
         return -1
     if not search.radii:
         return LARGEST
@@ -81,28 +89,39 @@ cdef inline unrolled take_nearest(Packet* packet, const Vector* keys, Py_ssize_t
     packet.keys[0], packet.rows[0] = key, row
 
 
-cdef inline unrolled insert_waiting(Packet* packet, bint keys_decide) noexcept nogil:
-    """Insert the waiting rows: each takes the first slot that it precedes, and shifts the rest.
+cdef inline unrolled insert_together(Packet* packet, const Vector* keys, const Vector* rows,
+                                     Py_ssize_t slots, bint keys_decide) noexcept nogil:
+    """Insert a few rows in each lane: each takes the first slot that it precedes, and shifts the
+    rest. Any after the first `slots` must be empty, and stay so.
 
     The keys alone decide, which is faster, if rows come in order and there is no radius to equal.
     """
-    cdef Vector[INSERTED_TOGETHER] keys, rows, carried_keys, carried_rows
+    cdef Vector[INSERTED_TOGETHER] new_keys, new_rows, carried_keys, carried_rows
+    for i in range(INSERTED_TOGETHER):
+        carried_rows[i] = new_rows[i] = rows[i]
+        carried_keys[i] = new_keys[i] = choose(equal(rows[i], packet.own_rows), splat(INFINITE),
+                                               keys[i])
+    for slot in range(slots):
+        key, row = packet.keys[slot], packet.rows[slot]
+        for i in range(INSERTED_TOGETHER):
+            wins = (less(new_keys[i], key) if keys_decide
+                    else beats(new_keys[i], new_rows[i], key, row))
+            key, carried_keys[i] = minimum(key, carried_keys[i]), maximum(key, carried_keys[i])
+            loser = choose(wins, row, carried_rows[i])
+            row, carried_rows[i] = choose(wins, carried_rows[i], row), loser
+        packet.keys[slot], packet.rows[slot] = key, row
+
+
+cdef inline unrolled insert_waiting(Packet* packet, bint keys_decide) noexcept nogil:
+    cdef Vector[INSERTED_TOGETHER] rows
     cdef Py_ssize_t k = packet.k, waiting = packet.waiting
     for i in range(INSERTED_TOGETHER - 1):
         packet.waiting_keys[waiting + i], packet.waiting_rows[waiting + i] = splat(INFINITE), 0
     for block in range(ceil_div(waiting, INSERTED_TOGETHER)):
         for i in range(INSERTED_TOGETHER):
-            carried_rows[i] = rows[i] = splat(packet.waiting_rows[block * INSERTED_TOGETHER + i])
-            carried_keys[i] = keys[i] = choose(equal(rows[i], packet.own_rows), splat(INFINITE),
-                                               packet.waiting_keys[block * INSERTED_TOGETHER + i])
-        for slot in range(k):
-            key, row = packet.keys[slot], packet.rows[slot]
-            for i in range(INSERTED_TOGETHER):
-                wins = less(keys[i], key) if keys_decide else beats(keys[i], rows[i], key, row)
-                key, carried_keys[i] = minimum(key, carried_keys[i]), maximum(key, carried_keys[i])
-                loser = choose(wins, row, carried_rows[i])
-                row, carried_rows[i] = choose(wins, carried_rows[i], row), loser
-            packet.keys[slot], packet.rows[slot] = key, row
+            rows[i] = splat(packet.waiting_rows[block * INSERTED_TOGETHER + i])
+        insert_together(packet, packet.waiting_keys + block * INSERTED_TOGETHER, rows, k,
+                        keys_decide)
     packet.worst, packet.worst_row, packet.waiting = packet.keys[k - 1], packet.rows[k - 1], 0
 
 

@@ -10,8 +10,8 @@ from libc.string cimport memcpy
 from .neighbor_ties cimport precedes
 from .simd cimport (INFINITE, LANES, Integers, Vector, as_integers, at_most, bits, choose, compress,
                     count_where, first_lanes, greatest_lane, integer, integers_less, lane, lanes_in,
-                    less, load_nth, load_some, maximum, popcount, real, splat, store, store_up_to,
-                    unrolled, vectors_in)
+                    less, load_nth, load_some, maximum, minimum, popcount, real, splat, store,
+                    store_up_to, unrolled, vectors_in)
 
 
 cdef enum:
@@ -91,6 +91,15 @@ cdef inline real select(const real* values, Py_ssize_t count, Py_ssize_t rank,
             return lane(pivot, 0)
         values, count = scratch, kept
     return select_among_few(values, count, rank)
+
+
+cdef inline unrolled insert_keys(Vector* least, Py_ssize_t k, Vector* keys) noexcept nogil:
+    """Insert LANES vectors of keys, which are used up, into each lane's k least, in order."""
+    for slot in range(k):
+        key = least[slot]
+        for i in range(LANES):
+            key, keys[i] = minimum(key, keys[i]), maximum(key, keys[i])
+        least[slot] = key
 
 
 cdef inline unrolled sort_by_rank(real* keys, real* rows, Py_ssize_t count,

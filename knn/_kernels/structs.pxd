@@ -15,7 +15,7 @@ cdef enum Status:
 
 cdef enum Path:
     # Which code answered a query.
-    BY_WALK = 1, BY_SCAN, BY_SCREEN, BY_PACKET
+    BY_WALK = 1, BY_SCAN, BY_SCREEN, BY_PACKET, BY_WAVE
     BY_REUSE  # of the answer to the query before, which was the same point
     BY_FAR_SEARCH  # a second search, for rows whose keys overflow
     BY_SIEVE

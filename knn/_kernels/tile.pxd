@@ -8,9 +8,7 @@ cdef enum Target:
     PAIRS  # Each lane has a query of its own, packed like the rows.
     NEAREST_IN_BOXES  # In each column, the boxes' highs lie half a stride after their lows.
     FARTHEST_IN_BOXES
-    # The roles swapped: one packed vector of queries, against rows or boxes with the stride.
-    LANES_TO_POINTS
-    LANES_TO_BOXES
+    BETWEEN_BOXES  # and one more, whose lows are the query and whose highs are the next
 
 
 cdef enum:
@@ -31,14 +29,10 @@ cdef struct Tile:
 
 cdef inline Vector row_cell(Tile tile, int q, int v, Py_ssize_t column,
                             Py_ssize_t offset) noexcept nogil:
-    if tile.target >= LANES_TO_POINTS:
-        return splat(tile.queries[q][column * tile.stride + offset])
     return load(tile.columns + column * tile.stride + v * LANES + offset)
 
 
 cdef inline Vector query_cell(Tile tile, int q, Py_ssize_t column) noexcept nogil:
-    if tile.target >= LANES_TO_POINTS:
-        return load(tile.columns + column * LANES)
     if tile.target == PAIRS:
         return load(tile.queries[q] + column * tile.stride)
     return splat(tile.queries[q][column])
@@ -46,12 +40,13 @@ cdef inline Vector query_cell(Tile tile, int q, Py_ssize_t column) noexcept nogi
 
 cdef inline Vector difference(Tile tile, int q, int v, Py_ssize_t column) noexcept nogil:
     cdef Vector low = row_cell(tile, q, v, column, 0), query = query_cell(tile, q, column)
-    if tile.target in (POINTS, PAIRS, LANES_TO_POINTS):
+    if tile.target in (POINTS, PAIRS):
         return low - query
     high = row_cell(tile, q, v, column, tile.stride // 2)
     if tile.target == FARTHEST_IN_BOXES:
         return maximum(query - low, high - query)
-    return maximum(maximum(low - query, query - high), splat(0))
+    query_high = query_cell(tile, q + 1, column) if tile.target == BETWEEN_BOXES else query
+    return maximum(maximum(low - query_high, query - high), splat(0))
 
 
 cdef inline unrolled copy_keys(Tile tile, const Vector* source, Vector* target) noexcept nogil:

@@ -1,4 +1,4 @@
-"""Batches of queries in the k-d tree: sorted by leaf, then answered in packets or one by one."""
+"""Batches of queries in the k-d tree: sorted by leaf, then answered in waves or one by one."""
 
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
@@ -12,25 +12,22 @@ from .far_rows cimport begin_far_search, finish_far_search, wants_far_rows
 from .memory cimport PAGE
 from .neighbor_ties cimport row_of
 from .overflow cimport all_plain, formula_for, is_ordinary
-from .pack cimport pack_vector
-from .packet cimport assign_lane, begin_packet, packet_limit
-from .packet_walk cimport MOST_PACKET_COLUMNS, PacketWalk, walk_packet
-from .simd cimport BITS, DOUBLING, LANES, lanes_in, load, prefetch, real, round_up, unrolled
+from .simd cimport BITS, DOUBLING, prefetch, real, round_up, unrolled
 from .structs cimport (BY_WALK, CANCELLED, NO_MEMORY, NO_MISSING, OK, OUT_OF_RANGE, RESCALED,
                        Formula, Index, Search, Status)
 from .tree_layout cimport FAN, STRIP, Tree, box_of, copy_row, group_size, slot_of, slot_start
+from .wave cimport WAVE, Wave, join_wave, same_point
+from .wave_answers cimport answer_wave, begin_wave, new_wave
 
 
 cdef enum:
     ROUTED_TOGETHER = 8  # independent descents hide each other's latency
     MOST_SORTED = 1 << 18
     LEAST_SORTED = 64
-    LOOK_AHEAD = 8
+    LOOK_AHEAD = 16  # queries
     STACK_REALS = 2048  # A search with a small k allocates nothing.
     PAGE_REALS = PAGE * 8 // BITS
-    MOST_PACKED_K = 12
-    LEAST_PACKED = LANES // 2 + 1
-    PAUSE = 256  # queries that are answered one by one after a packet gave up
+    WAVE_CELLS = 1 << 16  # the work of a wave, roughly
 
 
 ctypedef void (*Walk)(const Index* index, Formula formula, Py_ssize_t home, const real* query,
@@ -73,14 +70,6 @@ cdef inline unrolled answer(Walk walk, const Index* index, const Search* search,
     finish_query(best, index, search)
     note_path(search, best.place, BY_WALK)
     update_guess(guess, best, missed)
-
-
-cdef inline bint same_point(const real* a, const real* b, Py_ssize_t stride,
-                            Py_ssize_t d) noexcept nogil:
-    cdef bint same = True
-    for column in range(d):
-        same &= a[column * stride] == b[column * stride]
-    return same
 
 
 cdef inline void prefetch_leaf(const Index* index, Py_ssize_t slot) noexcept nogil:
@@ -129,69 +118,54 @@ cdef inline void sort_by_leaf(const Tree* tree, const RoutedQuery* routed, Py_ss
         starts[routed[i].home >> shift] += 1
 
 
-cdef inline real limit_for(const Index* index, const Search* search) noexcept nogil:
-    """The largest key that a packet may keep, or -1 if packets do not suit."""
-    # For k = 1, a query by itself selects quickly too, and only the widest packets gain.
-    cdef bint suits = (index.d <= MOST_PACKET_COLUMNS and search.k <= MOST_PACKED_K
-                       and (search.k > 1 or LANES == 16) and index.leaf_size <= 4 * STRIP
-                       and index.metric.missing == NO_MISSING)
-    return packet_limit(index, search) if suits else -1
-
-
-cdef inline Py_ssize_t same_leaf_run(const RoutedQuery* routed, Py_ssize_t count) noexcept nogil:
-    """How many of the first queries share a home, up to a packet."""
-    for i in range(1, lanes_in(count)):
-        if routed[i].home != routed[0].home:
-            return i
-    return lanes_in(count)
-
-
-cdef inline bint answer_packet(const Index* index, const Search* search, Py_ssize_t start,
-                               const RoutedQuery* routed, Py_ssize_t count, bint plain,
-                               real limit) noexcept nogil:
-    cdef PacketWalk state
-    cdef const real* queries[LANES]
-    begin_packet(&state.packet, count, search.k, limit)
+cdef inline Py_ssize_t send_queries(const Index* index, const Search* search, Py_ssize_t start,
+                                    const RoutedQuery* routed, Py_ssize_t left, Wave* wave,
+                                    Best* best) noexcept nogil:
+    """Answer the first of the queries that are left in a wave, and return how many, perhaps 0."""
+    cdef const real* queries = <const real*>search.queries + start * index.d
+    cdef Py_ssize_t count = begin_wave(
+        wave, left, queries + routed[0].query * index.d,
+        queries + routed[min(left - 1, <Py_ssize_t>LOOK_AHEAD)].query * index.d, 1, index.d)
     for i in range(count):
-        assign_lane(&state.packet, i, search, start + routed[i].query, 0)
-    for i in range(LANES):
-        queries[i] = <real*>search.queries + (start + routed[min(i, count - 1)].query) * index.d
-    for i in range(0 if plain else count):
-        if routed[i].formula == RESCALED and not is_ordinary(index, queries[i], 1):
-            return False
-    pack_vector(queries, index.d, <real*>state.queries, LANES)
-    return walk_packet(index, search, routed[0].home, &state)
+        query = queries + routed[i].query * index.d
+        if routed[i].formula == RESCALED and not is_ordinary(index, query, 1):
+            break
+        prefetch(queries + routed[min(i + WAVE, left - 1)].query * index.d)
+        prefetch_result(search, start + routed[i].query)
+        join_wave(wave, query, 1, index.d, start + routed[i].query, 0, routed[i].home)
+    return answer_wave(index, search, wave, best) if count else 0
 
 
-cdef inline bint answer_own_rows(const Index* index, const Search* search, Formula formula,
-                                 Py_ssize_t start, Py_ssize_t count, Py_ssize_t home,
-                                 real limit) noexcept nogil:
+cdef inline Py_ssize_t send_own_rows(const Index* index, const Search* search, Formula formula,
+                                     Py_ssize_t start, Py_ssize_t left, Py_ssize_t home, Wave* wave,
+                                     Best* best) noexcept nogil:
+    """Likewise for the rows from position `start`, which is in leaf `home`."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef const real* rows = tree.columns + index.d * tree.stride + start
-    cdef PacketWalk state
-    begin_packet(&state.packet, count, search.k, limit)
-    for i in range(count):
-        if formula == RESCALED and not is_ordinary(index, tree.columns + start + i, tree.stride):
-            return False
-        assign_lane(&state.packet, i, search, start + i, row_of(rows[i]))
-        prefetch_result(search, state.packet.places[i])
-    for i in range(index.d):
-        state.queries[i] = load(tree.columns + i * tree.stride + start)
-    return walk_packet(index, search, home, &state)
+    cdef const real* rows = tree.columns + index.d * tree.stride
+    cdef Py_ssize_t next_leaf = slot_start(index, home + 1), count = begin_wave(
+        wave, left, tree.columns + start,
+        tree.columns + start + min(left - 1, <Py_ssize_t>LOOK_AHEAD), tree.stride, index.d)
+    for position in range(start, start + count):
+        query = tree.columns + position
+        if formula == RESCALED and not is_ordinary(index, query, tree.stride):
+            break
+        while position >= next_leaf:
+            home, next_leaf = home + 1, slot_start(index, home + 2)
+        if not search.own_rows:
+            prefetch_result(search, row_of(rows[position]))
+        join_wave(wave, query, tree.stride, index.d, position, rows[position], home)
+    return answer_wave(index, search, wave, best) if count else 0
 
 
 cdef inline Status search_batch(Walk walk, const Index* index, const Search* search,
-                                Py_ssize_t start, Py_ssize_t count, RoutedQuery* routed, Best* best,
-                                Py_ssize_t* bad_query) noexcept nogil:
+                                Py_ssize_t start, Py_ssize_t count, RoutedQuery* routed,
+                                Wave* wave, Best* best, Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = <const real*>search.queries + start * index.d
     cdef const real* query = NULL
     cdef bint reusable = False
     cdef Status status = OK
     cdef Guess guess = Guess(-1, DOUBLING // 2)
     cdef bint plain = count > 2 and all_plain(index, queries, count)
-    cdef bint complete = plain or count > 2 and index.metric.missing == NO_MISSING
-    cdef real limit = limit_for(index, search) if complete else -1  # A packet takes no NaN.
-    cdef Py_ssize_t resume = 0 if limit >= 0 else count  # the first that may start a packet
     for i in range(count):
         routed[i].query = <int32_t>i
         routed[i].formula = index.metric.formula if plain else formula_for(
@@ -211,22 +185,17 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
     prefetch_leaf(index, routed[0].home)
     i = ahead = 0
     while i < count:
-        while ahead < min(i + LOOK_AHEAD + LANES, count):
+        if wave and (sent := send_queries(index, search, start, routed + i, count - i, wave, best)):
+            if is_cancelled(search, WAVE_CELLS):
+                return CANCELLED
+            i, ahead, reusable = i + sent, max(ahead, i + sent), False
+            continue
+        while ahead < min(i + LOOK_AHEAD, count):
             prefetch(queries + routed[ahead].query * index.d)
             prefetch_result(search, start + routed[ahead].query)
             if ahead and routed[ahead].home != routed[ahead - 1].home:
                 prefetch_leaf(index, routed[ahead].home)
             ahead += 1
-        if i >= resume:
-            run = same_leaf_run(routed + i, count - i)
-            resume = i + run
-            if run >= LEAST_PACKED and not same_point(
-                    queries + routed[i].query * index.d, queries + routed[i + 1].query * index.d,
-                    1, index.d):
-                if answer_packet(index, search, start, routed + i, run, plain, limit):
-                    i, reusable = i + run, False
-                    continue
-                resume += PAUSE
         previous, query = query, queries + routed[i].query * index.d
         if reusable and not search.radius_step and same_point(query, previous, 1, index.d):
             reuse_answer(best, index, search, start + routed[i].query, 0)
@@ -241,7 +210,7 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
 
 
 cdef inline Status search_queries(Walk walk, const Index* index, const Search* search,
-                                  Py_ssize_t start, Py_ssize_t stop, Best* best,
+                                  Py_ssize_t start, Py_ssize_t stop, Wave* wave, Best* best,
                                   Py_ssize_t* bad_query) noexcept nogil:
     cdef RoutedQuery[LEAST_SORTED] few
     cdef RoutedQuery* routed = few
@@ -253,8 +222,8 @@ cdef inline Status search_queries(Walk walk, const Index* index, const Search* s
         if not routed:
             return NO_MEMORY
     while start < stop and status == OK:
-        status = search_batch(walk, index, search, start, min(batch, stop - start), routed, best,
-                              bad_query)
+        status = search_batch(walk, index, search, start, min(batch, stop - start), routed, wave,
+                              best, bad_query)
         start += batch
     if routed != few:
         free(routed)
@@ -262,16 +231,14 @@ cdef inline Status search_queries(Walk walk, const Index* index, const Search* s
 
 
 cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* search,
-                                   Py_ssize_t start, Py_ssize_t stop, real* query,
+                                   Py_ssize_t start, Py_ssize_t stop, real* query, Wave* wave,
                                    Best* best) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
     cdef const real* rows = tree.columns + index.d * tree.stride
     cdef Status status = OK
     cdef Formula formula = formula_for(index, <real*>index.lows, &status)
-    cdef Py_ssize_t run, position = start, home = slot_of(index, start)
+    cdef Py_ssize_t position = start, home = slot_of(index, start)
     cdef Guess guess = Guess(-1, DOUBLING // 2)
-    cdef real limit = limit_for(index, search)
-    cdef Py_ssize_t resume = start if limit >= 0 else stop  # the first that may start a packet
     cdef Py_ssize_t answered = -2  # the position whose answer `best` holds
     cdef bint reusable = False
     if status != OK:
@@ -286,14 +253,12 @@ cdef inline Status search_own_rows(Walk walk, const Index* index, const Search* 
             reuse_answer(best, index, search, position, row_of(rows[position]))
             answered, position = position, position + 1
             continue
-        if position >= resume:
-            run = lanes_in(min(stop, slot_start(index, home + 1)) - position)
-            resume = position + run
-            if run >= LEAST_PACKED and not same_point(point, point + run - 1, tree.stride, index.d):
-                if answer_own_rows(index, search, formula, position, run, home, limit):
-                    position += run
-                    continue
-                resume += PAUSE
+        if wave and (sent := send_own_rows(index, search, formula, position, stop - position, home,
+                                           wave, best)):
+            if is_cancelled(search, WAVE_CELLS):
+                return CANCELLED
+            position += sent
+            continue
         if position + LOOK_AHEAD < stop and not search.own_rows:
             prefetch_result(search, row_of(rows[position + LOOK_AHEAD]))
         copy_row(index, position, query)
@@ -320,10 +285,13 @@ cdef inline Status search_tree(Walk walk, const Index* index, const Search* sear
     if not memory:
         return NO_MEMORY
     init_best(&best, memory, memory + 2 * capacity, capacity)
+    cdef Wave* wave = new_wave(index, search, stop - start)
     if search.queries:
-        status = search_queries(walk, index, search, start, stop, &best, bad_query)
+        status = search_queries(walk, index, search, start, stop, wave, &best, bad_query)
     else:
-        status = search_own_rows(walk, index, search, start, stop, memory + 4 * capacity, &best)
+        status = search_own_rows(walk, index, search, start, stop, memory + 4 * capacity, wave,
+                                 &best)
+    free(wave)
     if search.effort:
         search.effort[0] += best.effort
     if size > STACK_REALS:

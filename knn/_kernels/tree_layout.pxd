@@ -19,6 +19,8 @@ cdef enum:
     FAN_LEVELS = 4
     FAN = 1 << FAN_LEVELS  # boxes in a group
     STRIP = 32  # rows of a leaf that are measured at once
+    STRIP_VECTORS = STRIP // LANES
+    GROUP_VECTORS = FAN // LANES
     SCRATCH_PADDING = 64  # values between the tasks' scratch, for vectors that run over
 
 

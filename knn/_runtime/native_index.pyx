@@ -17,10 +17,10 @@ from knn._kernels.handle cimport (MOST_ROWS, begin_search, build_cost, build_ser
                                   new_handle, query_cost, switch_to_listing)
 from knn._kernels.metric_setup cimport IndexSpec
 from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
-                                   BY_WALK, CAPPED, COSINE, FILL_MISSING, HAS_MISSING, LOAD_ROWS,
-                                   MEAN, NOMINAL, NOT_FINITE, NO_MEMORY, NO_MISSING, NO_ROOT, OK,
-                                   SKIP_MISSING, WHOLE_ROOT, Arrangement, Index, Kernels, Search,
-                                   Status)
+                                   BY_SIEVE, BY_WALK, BY_WAVE, CAPPED, COSINE, FILL_MISSING,
+                                   HAS_MISSING, LOAD_ROWS, MEAN, NOMINAL, NOT_FINITE, NO_MEMORY,
+                                   NO_MISSING, NO_ROOT, OK, SKIP_MISSING, WHOLE_ROOT, Arrangement,
+                                   Index, Kernels, Search, Status)
 from knn._runtime.job cimport Range, Work
 from knn._runtime.pool cimport is_short, run_inline, share, thread_count
 
@@ -61,7 +61,7 @@ cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.fl
 
 KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_missing": HAS_MISSING}
 PATHS = {"walk": BY_WALK, "scan": BY_SCAN, "screen": BY_SCREEN, "packet": BY_PACKET,
-         "reuse": BY_REUSE, "far": BY_FAR_SEARCH}
+         "wave": BY_WAVE, "reuse": BY_REUSE, "far": BY_FAR_SEARCH, "sieve": BY_SIEVE}
 
 cdef dict ROOTS = {"root": WHOLE_ROOT, "none": NO_ROOT, "mean": MEAN, "cosine": COSINE, "arc": ARC}
 cdef dict MISSING_RULES = {None: NO_MISSING, "skip": SKIP_MISSING, "fill": FILL_MISSING}

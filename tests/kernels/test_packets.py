@@ -1,8 +1,8 @@
-"""Many queries that lie close together are answered a vector at a time."""
+"""Many queries are answered a vector at a time: in packets by a scan, and in waves by a tree."""
 
 import numpy as np
 import pytest
-from probes import INSTRUCTION_SET, paths_taken
+from probes import paths_taken
 from reference import METRICS, assert_same, distances, nearest
 
 import knn
@@ -16,11 +16,8 @@ def lattice(n, d, dtype, seed=0):
     return np.random.default_rng(seed).integers(0, 25, (n, d)).astype(dtype)
 
 
-def suits_packets(index, k):
-    """For dense queries on a few narrow rows. In a tree, k = 1 gains only with 16 lanes."""
-    if isinstance(index, knn.BruteForce):
-        return k <= 16
-    return 1 < k <= 12 or (k == 1 and INSTRUCTION_SET == "avx512" and index.dtype == np.float32)
+def goes_together(index, Q, k):
+    return bool(paths_taken(index, Q, k) & {"packet", "wave"})
 
 
 @both_precisions
@@ -34,7 +31,7 @@ def test_dense_queries_keep_the_order_of_ties(metric, params, kind, dtype):
         np.testing.assert_array_equal(index.query(Q, k)[1], nearest(exact, k)[1])
         np.testing.assert_array_equal(index.query(None, k)[1], nearest(own, k)[1])
         for queries in (Q, None):
-            assert ("packet" in paths_taken(index, queries, k)) == suits_packets(index, k)
+            assert goes_together(index, queries, k) == (k <= 16 or kind is knn.KDTree)
 
 
 @both_precisions
@@ -48,7 +45,7 @@ def test_dense_queries_include_the_boundary_of_max_distance(radius, metric, kind
         expected = np.where(found <= radius, found, np.inf), np.where(found <= radius, rows, len(X))
         index = kind(X, metric)
         assert_same(index.query(Q, k, max_distance=radius), expected)
-        assert ("packet" in paths_taken(index, Q, k)) == suits_packets(index, k)
+        assert goes_together(index, Q, k)
 
 
 @both_precisions
@@ -57,13 +54,13 @@ def test_queries_that_share_a_leaf_but_no_neighbours_are_still_right(dtype):
     ring = np.column_stack([np.cos(angles), np.sin(angles)]).astype(dtype)
     Q = ring[:1500] / 1000
     assert_same(knn.KDTree(ring).query(Q, 3), knn.BruteForce(ring).query(Q, 3))
-    assert "walk" in paths_taken(knn.KDTree(ring), Q, 3)  # Their packets gave up.
+    assert "walk" in paths_taken(knn.KDTree(ring), Q, 3)  # Their waves ran out of room.
 
 
 @both_indexes
 def test_a_fault_among_dense_queries_is_named_by_its_row(kind):
     X, Q = lattice(100, 2, float), lattice(1000, 2, float)
-    assert "packet" in paths_taken(kind(X), Q, 3)
+    assert goes_together(kind(X), Q, 3)
     Q[777, 1] = np.nan
     with pytest.raises(ValueError, match="Q has NaN at row 777, column 1"):
         kind(X).query(Q, 3)
