@@ -15,12 +15,10 @@ from knn._data import rules
 from knn._runtime.dispatch import build_of
 from knn._runtime.errors import cell_error, check_finite
 from knn._runtime.records import finite, need
-from knn._runtime.threads import all_true, run
 from knn._runtime.types import FLOAT64, Array, DType, Floats, Record
 
 _BLOCK_CELLS = 1 << 16  # A block stays in cache through several passes.
 _SPAN_CELLS = 1 << 22
-_CELL_COST = 0.5  # Nanoseconds.
 _KEYS = ("unit", "origin", "residual", "spread")
 
 
@@ -82,8 +80,7 @@ class Moments(NamedTuple):
         (n, d), measure = rows.shape, build_of("scaling_loops").measure
         size = max(_BLOCK_CELLS // d, 128)  # A block of few rows is no larger than its moments.
         blocks = np.empty((-(-n // size), 7, d))
-        task = functools.partial(measure, np.ascontiguousarray(rows), size, blocks)
-        run(task, len(blocks), min(size, n) * (d + 8) * _CELL_COST, n_jobs)
+        measure(np.ascontiguousarray(rows), size, blocks, n_jobs)
         parts = [cls(min(size, n - i * size), rows.dtype, *b[:6]) for i, b in enumerate(blocks)]
         return cls.merge(parts)
 
@@ -156,8 +153,7 @@ class Scaling(NamedTuple):
     ) -> Floats:
         """With `missing`, NaN passes through. `backward` undoes the map."""
         result = np.empty(rows.shape, dtype)
-        task = functools.partial(build_of("scaling_loops").scale, rows, *self, backward, result)
-        if not all_true(task, len(rows), (rows.shape[1] + 8) * _CELL_COST, n_jobs):
+        if not build_of("scaling_loops").scale(rows, *self, backward, result, n_jobs):
             if not missing:
                 check_finite(rows, name)
             if np.isinf(result).any():

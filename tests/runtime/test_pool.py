@@ -78,6 +78,12 @@ def test_threads_build_the_same_index_as_one_does(kind):
     assert_same(kind(rows, n_jobs=4).query(rows[:5], 3), kind(rows, n_jobs=1).query(rows[:5], 3))
 
 
+def test_threads_scale_as_one_does():
+    rows = np.random.default_rng(2).random((40_000, 4))
+    one, many = (knn.KNeighborsRegressor(scale="standard", n_jobs=n) for n in (1, 4))
+    assert_same(*(model.fit(rows, rows[:, 0]).kneighbors(rows[:5]) for model in (one, many)))
+
+
 def test_a_task_may_use_the_pool():
     index, found = knn.KDTree(X), {}
 
