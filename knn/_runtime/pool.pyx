@@ -3,6 +3,7 @@
 OpenMP is avoided: it hangs after `fork` and clashes with other packages' runtimes.
 """
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.math cimport sqrt
@@ -187,6 +188,7 @@ def _forget_helpers():
 os.register_at_fork(after_in_child=_forget_helpers)
 
 
+@cython.internal
 cdef class Listener:
     """What a long job's caller does with the GIL: run signal handlers, and show progress."""
 

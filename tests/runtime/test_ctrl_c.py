@@ -4,7 +4,7 @@ import pytest
 from subprocesses import output_of
 
 # Processor seconds, which a busy machine does not stretch as it does the clock. Every call below
-# needs a minute or more to finish, and under a second if Ctrl-C is heeded.
+# needs many seconds to finish, and under a second if Ctrl-C is heeded.
 MOST_SECONDS = 3
 
 INTERRUPT = """
@@ -46,6 +46,15 @@ slow = knn.KDTree(sphere / np.linalg.norm(sphere, axis=1, keepdims=True))
 centre = rng.normal(size=(2_000_000, 3)) * 1e-9"""
     check = "np.array_equal(*(i.query(centre[:60]) for i in (slow, knn.BruteForce(slow.data))))"
     assert_interrupted(setup, f"slow.query(centre, 1, {n_jobs})", check)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_ends_a_search_that_looked_short_enough_for_the_shortcut(n_jobs):
+    setup = """
+sphere = rng.normal(size=(2_000_000, 3))
+slow = knn.KDTree(sphere / np.linalg.norm(sphere, axis=1, keepdims=True))
+centre = rng.normal(size=(10_000, 3)) * 1e-9"""
+    assert_interrupted(setup, f"slow.query(centre, 1, {n_jobs})", "len(slow.query(centre[0])) == 2")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 import io
+import time
 
 import numpy as np
 import pytest
-from probes import set_progress_delay
+from probes import run_in_ranges, set_progress_delay
 
 import knn
 
@@ -14,17 +15,29 @@ class Terminal(io.StringIO):
         return True
 
 
-def shown(monkeypatch, stream, delay):
+def learn():
+    knn.LMNN().fit(X, X[:, 0] > 0.5)
+
+
+def shown(monkeypatch, stream, delay, work=learn):
     monkeypatch.setattr("sys.stderr", stream)
     set_progress_delay(monkeypatch, delay)
     monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
-    knn.LMNN().fit(X, X[:, 0] > 0.5)
+    work()
     return stream.getvalue()
 
 
 def test_long_work_shows_one_bar_on_a_terminal(monkeypatch):
     text = shown(monkeypatch, Terminal(), 0)
     assert "Learning the metric" in text
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_long_job_of_the_pool_shows_a_bar(monkeypatch, n_jobs):
+    def work():
+        run_in_ranges(lambda start, stop: time.sleep((stop - start) / 100), 30, 1e7, n_jobs)
+
+    assert "Working" in shown(monkeypatch, Terminal(), 0, work)
 
 
 @pytest.mark.parametrize(("stream", "delay"), [(io.StringIO, 0), (Terminal, 1e9)])
