@@ -32,9 +32,8 @@ cdef extern from "Python.h" nogil:
 cdef enum:
     MOST_THREADS = 1024
     # Nanoseconds. `python -m benchmarks.dispatch` shows where a second thread begins to pay.
-    INLINE_TIME = 16_000
-    WAKING_INLINE_TIME = 64_000  # if the helpers are asleep
-    PYTHON_INLINE_TIME = 120_000  # Threads that take turns at the GIL must wake each other.
+    INLINE_TIME = 16_000  # while the helpers spin
+    WAKING_INLINE_TIME = 120_000  # if they sleep, or would wake each other to share the GIL
     LISTENING_INTERVAL = 50_000_000  # Taking the GIL from a busy thread can cost 5 ms.
 
 
@@ -257,11 +256,11 @@ def run(task, Py_ssize_t count, double cost, n_jobs, Py_ssize_t batch=1):
     errors = {}
     context = task, errors
     cdef Work work = Work(call_python, <void*>context, count, cost, batch)
-    if not (threads := threads_for(work, PYTHON_INLINE_TIME, n_jobs)):
+    if not (threads := threads_for(work, WAKING_INLINE_TIME, n_jobs)):
         task(0, count)
         return
     try:
-        if run_job(work, threads, PYTHON_INLINE_TIME).status != OK:
+        if run_job(work, threads, WAKING_INLINE_TIME).status != OK:
             raise errors[min(errors)] if errors else RuntimeError(FORKED)
     finally:
         errors.clear()  # A traceback would keep the task's arrays, in a cycle.
