@@ -7,8 +7,10 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 
 from knn._kernels.handle cimport (MOST_ROWS, Handle, begin_search, build_serially, fill_serially,
-                                  is_valid_k, new_handle, search_serially, switch_to_listing)
+                                  is_valid_k, new_handle, search_serially)
+from knn._kernels.listing cimport Listing, begin_listing, count_range, count_to_offsets, list_range
 from knn._kernels.metric_setup cimport IndexSpec
+from knn._kernels.stash cimport free_stash
 from knn._kernels.structs cimport (DISTANCE, FULL, NOT_FINITE, NO_MISSING, NO_ROOT, OK,
                                    OUT_OF_RANGE, WHOLE_ROOT, Output, Search, Status)
 from knn._runtime.native_index cimport (BRUTE, TREE, VIEW, Algorithm, NativeIndex, find_kernels,
@@ -179,7 +181,7 @@ cdef knn_status query(const knn_index* index, const knn_rows* queries, int64_t k
     return public_status(search_serially(handle, &search, queries.count))
 
 
-cdef knn_status count_within(const Handle* handle, const knn_rows* queries, double radius,
+cdef knn_status begin_radius(const Handle* handle, const knn_rows* queries, double radius,
                              int64_t* counts, Search* search) noexcept nogil:
     cdef knn_status status = check_queries(handle, queries)
     if status != KNN_OK:
@@ -190,13 +192,17 @@ cdef knn_status count_within(const Handle* handle, const knn_rows* queries, doub
         return KNN_BAD_RADIUS
     begin_search(search, handle, queries.data, radius)
     search.counts = counts
-    return public_status(search_serially(handle, search, queries.count))
+    return KNN_OK
 
 
 cdef knn_status count_radius(const knn_index* index, const knn_rows* queries, double radius,
                              int64_t* counts) noexcept nogil:
+    cdef const Handle* handle = <const Handle*>index
     cdef Search search
-    return count_within(<const Handle*>index, queries, radius, counts, &search)
+    cdef knn_status status = begin_radius(handle, queries, radius, counts, &search)
+    if status != KNN_OK:
+        return status
+    return public_status(search_serially(handle, &search, queries.count))
 
 
 cdef knn_status query_radius(const knn_index* index, const knn_rows* queries, double radius,
@@ -204,19 +210,38 @@ cdef knn_status query_radius(const knn_index* index, const knn_rows* queries, do
                              int64_t* indices) noexcept nogil:
     cdef const Handle* handle = <const Handle*>index
     cdef Search search
+    cdef Listing listing
     if not is_usable(offsets, 8):
         return KNN_BAD_POINTER
     if capacity < 0:
         return KNN_BAD_SIZE
-    cdef knn_status status = count_within(handle, queries, radius, offsets + 1, &search)
+    cdef knn_status status = begin_radius(handle, queries, radius, offsets + 1, &search)
     if status != KNN_OK:
         return status
-    if capacity and not (is_usable(distances, queries.precision) and is_usable(indices, 8)):
-        return KNN_BAD_POINTER
-    if switch_to_listing(&search, queries.count) > capacity:
-        return KNN_BUFFER_TOO_SMALL
+    # The stash may take as much as the caller's arrays.
+    if not begin_listing(&listing, handle, handle.kernels == found_kernels(TREE, handle.itemsize),
+                         &search, queries.count, offsets,
+                         min(capacity, MOST_VALUES) * (handle.itemsize + sizeof(int64_t))):
+        return KNN_NO_MEMORY
     search.distances, search.indices = distances, indices
-    return public_status(search_serially(handle, &search, queries.count)) if search.k else KNN_OK
+    status = count_and_list(&listing, capacity)
+    free_stash(&listing.stash)
+    return status
+
+
+cdef knn_status count_and_list(Listing* listing, int64_t capacity) noexcept nogil:
+    cdef Search* search = listing.search
+    cdef Py_ssize_t bad_query, count = listing.count
+    cdef Status status = count_range(listing, search, 0, count, &bad_query) if count else OK
+    if status != OK:
+        return public_status(status)
+    if capacity and not (is_usable(search.distances, listing.handle.itemsize)
+                         and is_usable(search.indices, 8)):
+        return KNN_BAD_POINTER
+    cdef int64_t total = count_to_offsets(listing)
+    if total > capacity:
+        return KNN_BUFFER_TOO_SMALL
+    return public_status(list_range(listing, search, 0, count, &bad_query)) if total else KNN_OK
 
 
 cdef knn_status matrix(const knn_rows* queries, const knn_rows* rows, const knn_metric* metric,

@@ -4,7 +4,7 @@ Candidates are appended a vector at a time, and trimmed to k only once there are
 """
 
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from .neighbor_ties cimport precedes, row_of, tag_of, tags_from
@@ -14,7 +14,8 @@ from .simd cimport (DOUBLING, INFINITE, LANES, LARGEST, Vector, at_most, bit_pat
                     choose, equal, first_lanes, integer, lane, least_lane, less, load, load_nth,
                     lowest_bit, minimum, popcount, prefetch, real, round_up, splat, store,
                     store_up_to, unrolled, vectors_in, with_bit_pattern)
-from .structs cimport BY_REUSE, NO_ROOT, SQUARE_ROOT, Formula, Index, Path, Root, Search
+from .stash cimport Kept, has_room, kept_size, reserve
+from .structs cimport BY_REUSE, NO_ROOT, SQUARE_ROOT, Formula, Index, Path, Root, Search, Shelf
 from .tile cimport MOST_KEYS
 
 
@@ -33,7 +34,9 @@ cdef struct Best:
     const int64_t* groups  # or NULL
     bint underfilled  # Some query found under k finite keys, so its result must not be used.
     bint counting
+    bint stashing  # It lists up to k rows, and beyond that only counts.
     bint shrinking  # whether `worst` falls as candidates come, so that their order matters
+    Py_ssize_t position  # of the query
     Py_ssize_t place  # which of the search's results this is
     Py_ssize_t effort  # over all queries, as in Search
     Root root
@@ -47,7 +50,8 @@ cdef struct Guess:
 
 
 cdef inline Py_ssize_t capacity_for(const Index* index, const Search* search) noexcept nogil:
-    return round_up(min(2 * search.k, index.n) + 2 * FEW + BURST, 16)
+    cdef Py_ssize_t most = search.shelf.stash.longest if search.shelf else 2 * search.k
+    return round_up(min(most, index.n) + 2 * FEW + BURST, 16)
 
 
 cdef inline void init_best(Best* best, real* memory, real* spare,
@@ -73,6 +77,7 @@ cdef inline void note_path(const Search* search, Py_ssize_t place, Path path) no
 
 cdef inline void set_place(Best* best, const Search* search, Py_ssize_t position,
                            Py_ssize_t row) noexcept nogil:
+    best.position = position
     best.place, best.own_row = place_of(search, position, row), 0 if search.queries else tag_of(row)
 
 
@@ -92,6 +97,11 @@ cdef inline void begin_query(Best* best, const Index* index, const Search* searc
     best.count, best.k, best.counting = 0, search.k, search.counts != NULL
     if search.offsets:
         best.k = search.offsets[best.place + 1] - search.offsets[best.place]
+    # A search that may want far rows takes two passes, which only the results' places can join.
+    best.stashing = (search.shelf != NULL and best.worst < LARGEST
+                     and formula == index.metric.formula and has_room(search.shelf))
+    if best.stashing:
+        best.k, best.counting = search.shelf.stash.longest, False
     best.shrinking = not search.counts and not search.offsets
     best.trim_at = index.n + 1 if best.counting else best.k + (not best.shrinking)
 
@@ -177,7 +187,11 @@ cdef inline unrolled offer(Best* best, const Vector* keys, const Vector* rows, i
             append(now.rows, now.count, rows[v], chosen)
         now.count += popcount(chosen)
     best.count = now.count
-    if now.count >= now.trim_at:
+    if now.count < now.trim_at:
+        return
+    if now.stashing:
+        best.counting = True
+    else:
         trim_to_k(best)
 
 
@@ -248,8 +262,10 @@ cdef inline void finish_query(Best* best, const Index* index, const Search* sear
 cdef inline void write_result(const Best* best, const Index* index,
                               const Search* search) noexcept nogil:
     """Unfilled places get distance infinity and index n."""
-    if best.counting:
+    if search.counts:
         search.counts[best.place] = best.count
+        if not best.counting:
+            stash_result(best, index, search.shelf)
         return
     cdef Py_ssize_t k = best.k, found = min(best.count, k)
     cdef Py_ssize_t offset = search.offsets[best.place] if search.offsets else best.place * k
@@ -261,13 +277,31 @@ cdef inline void write_result(const Best* best, const Index* index,
     if found == 1 == k and best.root == SQUARE_ROOT:
         distances[0], indices[0] = <real>sqrt(best.keys[0]), row_of(rows[0])
         return
-    for v in range(vectors_in(found)):
-        store_up_to(distances + v * LANES, found - v * LANES,
-                    take_root(&index.metric, best.root, load_nth(best.keys, v, found, 0)))
+    write_distances(best, index, found, distances)
     for i in range(found):
         indices[i] = row_of(rows[i])
     for i in range(found, k):
         distances[i], indices[i] = INFINITE, index.n
+
+
+cdef inline unrolled write_distances(const Best* best, const Index* index, Py_ssize_t count,
+                                     real* distances) noexcept nogil:
+    for v in range(vectors_in(count)):
+        store_up_to(distances + v * LANES, count - v * LANES,
+                    take_root(&index.metric, best.root, load_nth(best.keys, v, count, 0)))
+
+
+cdef inline void stash_result(const Best* best, const Index* index, Shelf* shelf) noexcept nogil:
+    cdef Py_ssize_t count = best.count
+    cdef Kept* kept = reserve(shelf, kept_size(count, sizeof(real)))
+    cdef const real* tags = best.rows
+    if not kept:
+        return
+    kept[0], shelf.stash.lists[best.position] = Kept(<int32_t>best.place, <int32_t>count), kept
+    write_distances(best, index, count, <real*>(kept + 1))
+    cdef int32_t* rows = <int32_t*>(<real*>(kept + 1) + count)
+    for i in range(count):
+        rows[i] = <int32_t>row_of(tags[i])
 
 
 cdef inline bint can_reuse_answer(const Best* best, real row) noexcept nogil:

@@ -94,7 +94,7 @@ cdef inline void begin_search(Search* search, const Handle* handle, const void* 
     # Not memset, whose slow start adds a twentieth to the shortest searches.
     cdef const void* radii = &search.only_radius if radius < INFINITY else NULL
     search[0] = Search(queries, 0, radii, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL,
-                       NULL, NULL)
+                       NULL, NULL, NULL)
     put(&search.only_radius, 0, radius, handle.itemsize)
 
 
@@ -125,18 +125,3 @@ cdef inline Status fill_serially(IndexSpec* spec, const void* rows, const void* 
 cdef inline Py_ssize_t first_bounded(const IndexSpec* spec, Py_ssize_t queries) noexcept nogil:
     """Without queries no row would be checked, and a missing cell would fail the check."""
     return min(spec.n, FIRST_BOUNDED) if queries and spec.missing == NO_MISSING else spec.n
-
-
-cdef inline int64_t switch_to_listing(Search* search, Py_ssize_t count) noexcept nogil:
-    """Make a search that has counted its results into one that lists them, and return their total.
-
-    A radius is searched twice, so that results go straight to their places. The counts, which
-    must start at the second of count + 1 values, become the offsets.
-    """
-    cdef int64_t* offsets = search.counts - 1
-    offsets[0] = 0
-    for i in range(count):
-        search.k = max(search.k, offsets[i + 1])
-        offsets[i + 1] += offsets[i]
-    search.counts, search.offsets = NULL, offsets
-    return offsets[count]

@@ -1,4 +1,4 @@
-"""What the thread pool takes from platform.h. Loads acquire, and writes also release."""
+"""What the pool and the stash take from platform.h. Loads acquire, and writes also release."""
 
 cdef extern from "platform.h" nogil:
     Py_ssize_t atomic_load "knn_atomic_load" (const Py_ssize_t* cell)

@@ -106,6 +106,21 @@ cdef struct Watch:
     bint (*look)(Watch* watch) noexcept nogil  # True if cancelled; otherwise renews `cells_left`.
 
 
+cdef struct Stash:
+    # See stash.pxd.
+    Py_ssize_t longest  # list that it takes
+    void** lists  # by the query's position; NULL for one that was only counted
+    Py_ssize_t room  # atomic: bytes that it may still allocate
+    Py_ssize_t last_block  # atomic: an address. Each block begins with that of the one before.
+
+
+cdef struct Shelf:
+    # One thread's place in a stash.
+    Stash* stash
+    char* next
+    Py_ssize_t left, block_size  # bytes in this block, and for the next
+
+
 cdef struct Search:
     const void* queries  # NULL for the index's own rows, each without itself
     Py_ssize_t k  # with offsets, the most results of any query
@@ -125,6 +140,7 @@ cdef struct Search:
     Watch* watch  # NULL if nothing can cancel the search
     int64_t* effort  # If set, gains the exact measuring done, counted in rows of a plain scan.
     int64_t* paths  # If set, gets each result's Path.
+    Shelf* shelf  # If set beside counts, gets the short lists too.
 
 
 cdef enum:

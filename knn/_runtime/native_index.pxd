@@ -1,7 +1,9 @@
 from knn._kernels.handle cimport Handle
+from knn._kernels.listing cimport Listing
 from knn._kernels.metric_setup cimport IndexSpec
 from knn._kernels.structs cimport Index, Kernels, Search, Status
 from knn._runtime.job cimport Work
+from knn._runtime.pool cimport Outcome
 
 
 cdef enum Algorithm:
@@ -36,7 +38,6 @@ cdef int check(Status status, rows, str name, Py_ssize_t row) except -1
 cdef class NativeIndex:
     cdef Handle* handle
     cdef bint maps_rows  # so that queries cannot go to the kernels as they are
-    cdef Py_ssize_t batch
     cdef object adopted  # the array of a scan's rows, unless the handle has a copy
     cdef readonly object dtype
 
@@ -48,4 +49,7 @@ cdef class NativeIndex:
     cdef Work work_of(self, Searching* job, Py_ssize_t count) noexcept
     cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,
                       str name, box=*)
-    cdef count_then_list(self, Search* search, queries, Py_ssize_t count, n_jobs, str name)
+    cdef Py_ssize_t batch_of(self, const Search* search) noexcept
+    cdef bint is_tree(self) noexcept
+    cdef list_all(self, Search* search, queries, Py_ssize_t count, n_jobs, str name)
+    cdef Outcome count_in_steps(self, Listing* listing, n_jobs) except *

@@ -8,27 +8,31 @@ from cpython.buffer cimport (PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous,
                              PyObject_GetBuffer)
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from knn._kernels.handle cimport (MOST_ROWS, begin_search, build_cost, build_serially, is_valid_k,
-                                  new_handle, query_cost, switch_to_listing)
+                                  new_handle, query_cost)
+from knn._kernels.listing cimport (Listing, begin_listing, count_range, count_to_offsets,
+                                   list_range, listing_cost)
 from knn._kernels.metric_setup cimport IndexSpec
+from knn._kernels.stash cimport free_stash
 from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
                                    BY_SIEVE, BY_WALK, BY_WAVE, CAPPED, COSINE, FILL_MISSING,
                                    HAS_MISSING, LOAD_ROWS, MEAN, NOMINAL, NOT_FINITE, NO_MEMORY,
                                    NO_MISSING, NO_ROOT, OK, SKIP_MISSING, WHOLE_ROOT, Arrangement,
                                    Index, Kernels, Search, Status)
 from knn._runtime.job cimport Range, Work
-from knn._runtime.pool cimport is_short, run_inline, share, thread_count
+from knn._runtime.pool cimport Outcome, is_short, run_inline, share, thread_count
 
 import numpy
 
 from knn._runtime.dispatch import build_of
 from knn._runtime.errors import RowError, check_finite
-from knn._runtime.limits import check_memory
+from knn._runtime.limits import available_memory, check_memory
 from knn._runtime.records import StoredRows, need
 from knn._runtime.threads import run
 
@@ -38,7 +42,8 @@ cdef enum:
     SMALL_BUILD = 4096  # rows
     PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
     NUMBERED_PIECE = 1 << 16  # rows whose stored numbers fill one block of the file
-    FEW_RESULTS = 1 << 16
+    FEW_RESULTS = 1 << 16  # which surely fit in memory
+    STASH_SHARE = 16  # A stash takes at most one such part of the memory.
     FIRST_COUNTED_PAIRS = 0x7FFFFFFF  # of a query and a row; above MOST_ROWS
     FEW_TIME = 1_000_000  # nanoseconds, beside which the general way's checks cost nothing
     BRIEF_TIME = 1000  # nanoseconds that are not worth releasing the GIL for
@@ -53,6 +58,10 @@ cdef struct Building:
     const void* rows
     void* scratch
     int stage
+
+cdef struct Counting:
+    Listing* listing
+    Py_ssize_t first  # the query that is the job's item 0
 
 
 cdef object empty = numpy.empty, zeros = numpy.zeros, ndarray = numpy.ndarray
@@ -200,6 +209,20 @@ cdef Status search_task(void* context, Range* items) noexcept nogil:
                               &items.bad_item)
 
 
+cdef Status count_task(void* context, Range* items) noexcept nogil:
+    cdef const Counting* job = <Counting*>context
+    cdef Search search = job.listing.search[0]
+    search.watch = &items.watch
+    return count_range(job.listing, &search, job.first + items.start, job.first + items.stop,
+                       &items.bad_item)
+
+
+cdef Status list_task(void* context, Range* items) noexcept nogil:
+    cdef Search search = (<Listing*>context).search[0]
+    search.watch = &items.watch
+    return list_range(<Listing*>context, &search, items.start, items.stop, &items.bad_item)
+
+
 cdef class NativeIndex:
     """A built index. Only `of` makes one that can be searched."""
 
@@ -217,8 +240,6 @@ cdef class NativeIndex:
         if spec.n > SMALL_BUILD:
             spec.build_threads = thread_count(n_jobs)
         built.dtype, built.maps_rows = X.dtype, metric.row_map is not None
-        # Sorted queries share what they fetch once there are a few for each leaf.
-        built.batch = spec.n // 8 if is_tree else 0
         built.build(&spec, X, "X", n_jobs, arrangement)
         return built
 
@@ -293,10 +314,9 @@ cdef class NativeIndex:
         """`numpy.asarray` gives the rows in the index's own order, in place and read-only."""
         cdef const StoreHead* head = <StoreHead*>self.handle.index.store
         cdef Py_ssize_t d = self.handle.index.d, size = self.handle.itemsize
-        is_tree = self.handle.kernels == found_kernels(TREE, size)
         return {"version": 3, "data": (<size_t>head.cells, True), "typestr": self.dtype.str,
                 "shape": (self.handle.index.n, d),
-                "strides": (size, head.stride * size) if is_tree else None}
+                "strides": (size, head.stride * size) if self.is_tree() else None}
 
     def reweighted(self, metric):
         """This tree under a metric with other weights. It shares the rows and the boxes."""
@@ -380,31 +400,50 @@ cdef class NativeIndex:
         """The distances and numbers of the rows within each query's radius, and their offsets."""
         cdef Search search = search_of(queries, radii)
         cdef Py_ssize_t count = self.handle.index.n if queries is None else len(queries)
-        return self.count_then_list(&search, queries, count, n_jobs, name)
+        return self.list_all(&search, queries, count, n_jobs, name)
 
-    cdef count_then_list(self, Search* search, queries, Py_ssize_t count, n_jobs, str name):
-        """Without a `name` to blame, the search is a short one, and gives None at any doubt."""
+    cdef list_all(self, Search* search, queries, Py_ssize_t count, n_jobs, str name):
+        """Without a `name` to blame, the search is a short one, and gives None at any fault."""
+        cdef Listing listing
+        cdef Py_ssize_t room = PY_SSIZE_T_MAX if name is None else available_memory() // STASH_SHARE
         offsets = (empty if name is None else zeros)(count + 1, int64)
-        search.counts = integers(offsets) + 1
-        if name is None and not self.search_few(search, count, n_jobs):
+        if not begin_listing(&listing, self.handle, self.is_tree(), search, count,
+                             integers(offsets), room):
+            check(NO_MEMORY, None, name, -1)
+        try:
+            outcome = self.count_in_steps(&listing, n_jobs)
+            if outcome.status == OK:
+                total = count_to_offsets(&listing)
+                distances, indices = empty(total, self.dtype), empty(total, int64)
+                search.distances, search.indices = address(distances), integers(indices)
+                if total:
+                    outcome = share(Work(list_task, &listing, count, listing_cost(&listing),
+                                         self.batch_of(search) if listing.missed else 1), n_jobs)
+        finally:
+            free_stash(&listing.stash)
+        if outcome.status != OK and name is None:
             return None
-        # A result that cannot fit shows in the first queries, long before all are counted.
-        cdef Py_ssize_t start = 0, step = FIRST_COUNTED_PAIRS // self.handle.index.n
-        while name is not None and start < count:
-            self.share_search(search, queries, start, min(step, count - start), n_jobs, name)
-            start, step, found = start + step, 2 * step, int(offsets.sum())
-            check_memory(found * (self.handle.itemsize + sizeof(int64_t)),
-                         f"{'The first' if start < count else 'The'} {found:,} neighbours")
-        cdef int64_t total = switch_to_listing(search, count)
-        if name is None and total > FEW_RESULTS:
-            return None
-        distances, indices = empty(total, self.dtype), empty(total, int64)
-        search.distances, search.indices = address(distances), integers(indices)
-        if total and name is not None:
-            self.share_search(search, queries, 0, count, n_jobs, name)
-        elif total and not self.search_few(search, count, n_jobs):
-            return None
+        check(outcome.status, queries, name, outcome.bad_item)
         return distances, indices, offsets
+
+    cdef Outcome count_in_steps(self, Listing* listing, n_jobs) except *:
+        """A result that cannot fit shows in the first queries, long before all are counted."""
+        cdef Counting job = Counting(listing, 0)
+        cdef const Search* search = listing.search
+        cdef Py_ssize_t count = listing.count, step = FIRST_COUNTED_PAIRS // self.handle.index.n
+        cdef Outcome outcome = Outcome(OK, -1)
+        cdef int64_t found
+        while job.first < count and outcome.status == OK:
+            outcome = share(Work(count_task, &job, min(step, count - job.first),
+                                 query_cost(self.handle, 0), self.batch_of(search)), n_jobs)
+            job.first, step, found = min(job.first + step, count), 2 * step, 0
+            # Own rows are counted out of order, into zeros.
+            for i in range(job.first if search.queries else count):
+                found += search.counts[i] if outcome.status == OK else 0
+            if found > FEW_RESULTS:
+                check_memory(found * (self.handle.itemsize + sizeof(int64_t)),
+                             f"{'The first' if job.first < count else 'The'} {found:,} neighbours")
+        return outcome
 
     cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,
                       str name, box=None):
@@ -418,7 +457,15 @@ cdef class NativeIndex:
 
     cdef Work work_of(self, Searching* job, Py_ssize_t count) noexcept:
         return Work(search_task, job, count, query_cost(self.handle, job.search.k),
-                    max(self.batch if job.search.queries else 0, QUERY_BATCH))
+                    self.batch_of(job.search))
+
+    cdef Py_ssize_t batch_of(self, const Search* search) noexcept:
+        # A tree's sorted queries share what they fetch, the more so the more each leaf has.
+        cdef bint is_sorted = self.is_tree() and search.queries != NULL
+        return max(self.handle.index.n // 2 if is_sorted else 0, <Py_ssize_t>QUERY_BATCH)
+
+    cdef bint is_tree(self) noexcept:
+        return self.handle.kernels == found_kernels(TREE, self.handle.itemsize)
 
     def query_few(self, Q, k, n_jobs, max_distance):
         if not is_valid_k(self.handle, as_count(k)):
@@ -446,7 +493,7 @@ cdef class NativeIndex:
         cdef Search search
         cdef Rows queries = self.begin_few(&search, Q, 0, r, n_jobs)
         if queries.values and r is not None:
-            return self.count_then_list(&search, Q, queries.count, n_jobs, None)
+            return self.list_all(&search, Q, queries.count, n_jobs, None)
 
     cdef Rows begin_few(self, Search* search, Q, Py_ssize_t k, radius, n_jobs) except *:
         """The queries, with their search begun, if all arguments are plain and it is short."""
