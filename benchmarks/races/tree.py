@@ -10,7 +10,8 @@ from benchmarks.races.search import DTYPES, problem
 from benchmarks.races.tree_contestants import NEAREST, OWN, RADIUS, SINGLE
 
 _TWICE = {"total": 2}
-_HEADLINE = {"build": 2, "query": 2, "total": 4}
+_HEADLINE = {"build": 2, "query": 2, "total": 8}
+_CLOUD = {"total": 4}
 _PILOT = 1 / 16
 
 
@@ -29,14 +30,29 @@ def _nearest(
     return Case(name, generate, NEAREST, reference.nearest, targets, _PILOT)
 
 
+def _points(name: str, precision: str, scale: float) -> np.ndarray:
+    X = datasets.cloud(name)
+    return X[: scaled(len(X), scale)].astype(DTYPES[precision])
+
+
 def _cloud(name: str, k: int, precision: str) -> Case:
     def generate(rng: np.random.Generator, scale: float) -> Problem:
-        X = datasets.cloud(name)
-        X = X[: scaled(len(X), scale)].astype(DTYPES[precision])
+        X = _points(name, precision, scale)
         return Problem(X, X, options={"k": k + 1, "own": True})
 
     case_name = f"tree/{name}-own-k{k}-{precision}"
-    return Case(case_name, generate, OWN, reference.nearest, _TWICE, _PILOT)
+    return Case(case_name, generate, OWN, reference.nearest, _CLOUD, _PILOT)
+
+
+def _cloud_radius(name: str, r: float, step: int, precision: str) -> Case:
+    """Every `step`-th point of the cloud is a query."""
+
+    def generate(rng: np.random.Generator, scale: float) -> Problem:
+        X = _points(name, precision, scale)
+        return Problem(X, X[::step].copy(), options={"r": r})
+
+    case_name = f"tree/{name}-radius-{precision}"
+    return Case(case_name, generate, RADIUS, reference.within_radius, _TWICE, _PILOT)
 
 
 CASES = [
@@ -49,6 +65,9 @@ CASES = [
     _cloud("room_scan", 1, "f32"),
     _cloud("room_scan", 10, "f32"),
     _cloud("skin", 10, "f32"),
+    _cloud_radius("lidar", 2, 1, "f64"),  # About 24 neighbours.
+    _cloud_radius("room_scan", 0.01, 1, "f32"),  # Most have 2, and some thousands.
+    _cloud_radius("skin", 1.2, 8, "f32"),  # About 230, most of them copies.
     _nearest("random-10k", uniform, 10_000, 10_000, 2, 1, "f32"),
     _nearest("random-10k", uniform, 10_000, 10_000, 3, 10, "f64"),
     _nearest("random-200k", uniform, 200_000, 100_000, 2, 10, "f64"),
