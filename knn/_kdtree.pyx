@@ -2,7 +2,8 @@
 
 Build. Each node is split across its widest column at the median, rounded to a whole leaf, so all
 leaves but the last are full and duplicates cannot unbalance the tree. Partitions are stable: a
-node's rows stay in their first order. A missing cell sorts last.
+node's rows stay in their first order. A missing cell sorts last. Threads share the steps of each
+split at the top, and then take a subtree each. The tree is the same however many they are.
 
 Walk. A query scans its own leaf, and then climbs to the root. On the way it opens each box that
 could hold a row better than the worst that it has. Boxes are measured 16 at a time.
@@ -15,6 +16,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, uint16_t
 from libc.string cimport memcpy
 
+from knn._kernels.band cimport choose_band, select_sifted, sift
 from knn._kernels.collector cimport Best, improving, offer
 from knn._kernels.formulas cimport (Absolutes, ByColumn, Maxima, Rescaled, Squares, formula_t,
                                     measure)
@@ -30,9 +32,10 @@ from knn._kernels.structs cimport (ABSOLUTES, BY_COLUMN, HAS_MISSING, LOAD_ROWS,
                                    Metric, Search, Stage, Status)
 from knn._kernels.tile cimport FARTHEST_IN_BOXES, NEAREST_IN_BOXES, POINTS, Tile
 from knn._kernels.tree_batch cimport search_cost, search_tree
-from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, GROUP_VECTORS, SCRATCH_PADDING, STRIP,
-                                       STRIP_VECTORS, Split, Tree, box_of, boxes_in, copy_row,
-                                       copy_rows, lay_out, load_rows, scratch_reals, slot_start)
+from knn._kernels.tree_layout cimport (FAN, FAN_LEVELS, GROUP_VECTORS, STRIP, STRIP_VECTORS, Split,
+                                       Tree, box_of, boxes_in, copy_row, copy_rows, lay_out,
+                                       load_rows, parts_at, scratch_reals, scratch_start,
+                                       slot_start)
 
 
 cdef enum:
@@ -41,41 +44,75 @@ cdef enum:
     RUN_ROWS = 128
 
 
+cdef enum Step:
+    # Of a split at the top. Each is a stage, with a task for each node or for each of its parts.
+    CHOOSE, SIFT, CUT, MOVE
+    STEPS
+
+
+cdef struct Node:
+    Split* split
+    Py_ssize_t start, count, left  # its first position, its rows, and those of its left child
+    bint moves  # False if a saved tree gives the split, or one child takes all the rows
+
+
 cdef Stage stage_of(const Index* index, int stage) noexcept nogil:
-    """Load the rows; split each shared level; build the subtrees; join their boxes."""
+    """Load the rows; split each shared level, in steps; build the subtrees; join their boxes."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef int level = stage - 1
-    cdef double level_cost = index.n * (index.d + 3.0) * sizeof(real) / 40
+    cdef int level = (stage - 1) // STEPS, step = (stage - 1) % STEPS
+    cdef double column_cost = index.n * sizeof(real) / 40.0
+    cdef double level_cost = (index.d + 3) * column_cost
     if stage == 0:
         return Stage((index.n - 1) // LOAD_ROWS + 1, level_cost * LOAD_ROWS / index.n)
     if level < tree.shared_levels:
-        return Stage(1 << level, level_cost / (1 << level))
-    if level == tree.shared_levels:
+        tasks = (parts_at(index, level) if step in (SIFT, MOVE) else 1) << level
+        return Stage(tasks, (index.d + 1 if step == MOVE else 0.5) * column_cost / tasks)
+    if step == 0:
         return Stage(1 << level, level_cost * (tree.depth - level + 2) / (1 << level))
-    return Stage(level == tree.shared_levels + 1, 0)
+    return Stage(step == 1, 0)
 
 
 cdef Status build(Index* index, const void* X, void* scratch, int stage, Py_ssize_t start,
                   Py_ssize_t stop) noexcept nogil:
     """Do tasks `start:stop` of one stage. The tasks of a stage may run on different threads."""
     cdef const Tree* tree = <Tree*>index.store
-    cdef int level = stage - 1
-    if stage == 0:
-        for task in range(start, stop):
+    cdef int level = (stage - 1) // STEPS, step = (stage - 1) % STEPS
+    for task in range(start, stop):
+        if stage == 0:
             first = task * LOAD_ROWS
             if not load_rows(index, <const real*>X, first, min(index.n - first, LOAD_ROWS)):
                 return NOT_FINITE
-    elif level > tree.shared_levels:
-        join_boxes(index)
-    else:
-        for task in range(start, stop):
-            own_scratch = (<real*>scratch + slot_start(index, task << (tree.depth - level))
-                           + task * SCRATCH_PADDING)
-            if level < tree.shared_levels:
-                split(index, level, task, own_scratch)
-            else:
-                build_subtree(index, level, task, own_scratch)
+        elif level < tree.shared_levels:
+            share_split(index, level, <Step>step, task, <real*>scratch)
+        elif step == 0:
+            build_subtree(index, level, task, <real*>scratch + scratch_start(index, level, task))
+        else:
+            join_boxes(index)
     return OK
+
+
+cdef inline void share_split(Index* index, int level, Step step, Py_ssize_t task,
+                             real* scratch) noexcept nogil:
+    """One task of `split`, as threads share it."""
+    cdef int parts = parts_at(index, level), tasks = parts if step in (SIFT, MOVE) else 1
+    cdef Node node = node_at(index, level, task // tasks)
+    cdef Py_ssize_t rank = node.left - 1
+    scratch += scratch_start(index, level, task // tasks)
+    if step == CHOOSE:
+        choose_column(index, node)
+    if not node.moves:
+        return
+    if step == CHOOSE:
+        choose_band(values_of(index, node), node.count, rank, not has_missing(index, node), parts,
+                    scratch)
+    elif step == SIFT:
+        sift(values_of(index, node), node.count, task % tasks, parts, scratch)
+    elif step == CUT:
+        values = sortable_values(index, node, scratch)
+        node.split.value = select_sifted(values, node.count, rank, parts, scratch)
+        choose_sides(values, node, sides_in(scratch, node, parts))
+    else:
+        move_rows(index, node, task % tasks, parts, scratch)
 
 
 cdef inline void build_subtree(Index* index, int level, Py_ssize_t number,
@@ -95,29 +132,67 @@ cdef inline void build_subtree(Index* index, int level, Py_ssize_t number,
 
 
 cdef inline void split(Index* index, int level, Py_ssize_t number, real* scratch) noexcept nogil:
-    """Split a node across its widest column at the median, unless a saved tree gives the split."""
+    """Split a node across its widest column at the median."""
+    cdef Node node = node_at(index, level, number)
+    choose_column(index, node)
+    if node.moves:
+        values = sortable_values(index, node, scratch)
+        node.split.value = select(values, node.count, node.left - 1, scratch)
+        choose_sides(values, node, sides_in(scratch, node, 1))
+        move_rows(index, node, 0, 1, scratch)
+
+
+cdef inline Node node_at(const Index* index, int level, Py_ssize_t number) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
     cdef int height = tree.depth - level
     cdef Py_ssize_t start = slot_start(index, number << height)
     cdef Py_ssize_t count = slot_start(index, (number + 1) << height) - start
     cdef Py_ssize_t left = slot_start(index, (2 * number + 1) << (height - 1)) - start
-    cdef Py_ssize_t node = (<Py_ssize_t>1 << level) + number
-    cdef Split* chosen = &tree.splits[node]
-    if index.given.split_values:
-        chosen[0] = Split((<real*>index.given.split_values)[node], index.given.split_columns[node])
-        return
-    if left == 0 or left == count:
-        chosen[0] = Split(INFINITE if left else -INFINITE, 0)
-        return
-    chosen.column = <int32_t>widest_column(index, start, count)
-    cdef const real* values = tree.columns + chosen.column * tree.stride + start
-    cdef uint16_t* sides = <uint16_t*>(scratch + count - left + LANES)
-    if index.metric.missing != NO_MISSING and index.metric.kinds[chosen.column] & HAS_MISSING:
-        values = with_missing_last(values, count, scratch + scratch_reals(index, tree))
-    chosen.value = select(values, count, left - 1, scratch)
-    choose_sides(values, count, left, chosen.value, sides)
-    for column in range(index.d + 1):
-        partition(tree.columns + column * tree.stride + start, count, sides, scratch)
+    return Node(&tree.splits[(<Py_ssize_t>1 << level) + number], start, count, left,
+                0 < left < count and index.given.split_values == NULL)
+
+
+cdef inline void choose_column(const Index* index, Node node) noexcept nogil:
+    """A node whose rows do not move gets its whole split here."""
+    cdef Py_ssize_t i = node.split - (<Tree*>index.store).splits
+    if node.moves:
+        node.split.column = <int32_t>widest_column(index, node.start, node.count)
+    elif index.given.split_values:
+        node.split[0] = Split((<real*>index.given.split_values)[i], index.given.split_columns[i])
+    else:
+        node.split[0] = Split(INFINITE if node.left else -INFINITE, 0)
+
+
+cdef inline const real* values_of(const Index* index, Node node) noexcept nogil:
+    cdef const Tree* tree = <Tree*>index.store
+    return tree.columns + node.split.column * tree.stride + node.start
+
+
+cdef inline bint has_missing(const Index* index, Node node) noexcept nogil:
+    return (index.metric.missing != NO_MISSING
+            and index.metric.kinds[node.split.column] & HAS_MISSING)
+
+
+cdef inline const real* sortable_values(const Index* index, Node node,
+                                        real* scratch) noexcept nogil:
+    if not has_missing(index, node):
+        return values_of(index, node)
+    return with_missing_last(values_of(index, node), node.count,
+                             scratch + scratch_reals(index, <Tree*>index.store))
+
+
+cdef inline uint16_t* sides_in(real* scratch, Node node, int parts) noexcept nogil:
+    """They follow the room in which each part holds the values that go right."""
+    return <uint16_t*>(scratch + parts * (node.count - node.left + LANES))
+
+
+cdef inline void move_rows(Index* index, Node node, int part, int parts,
+                           real* scratch) noexcept nogil:
+    """Partition this part's share of the columns, of which the rows' numbers are the last."""
+    cdef const Tree* tree = <Tree*>index.store
+    for column in range((index.d + 1) * part // parts, (index.d + 1) * (part + 1) // parts):
+        partition(tree.columns + column * tree.stride + node.start, node.count,
+                  sides_in(scratch, node, parts), scratch + part * (node.count - node.left + LANES))
 
 
 cdef inline Py_ssize_t widest_column(const Index* index, Py_ssize_t start,
@@ -160,10 +235,10 @@ cdef inline real spread(const real* values, Py_ssize_t offset, Py_ssize_t count,
     return lane_sum(total)
 
 
-cdef inline void choose_sides(const real* values, Py_ssize_t count, Py_ssize_t left, real median,
-                              uint16_t* sides) noexcept nogil:
+cdef inline void choose_sides(const real* values, Node node, uint16_t* sides) noexcept nogil:
     """Set a bit for each row that goes left: those under the median, and the first equal to it."""
-    cdef Py_ssize_t last = vectors_in(count) - 1
+    cdef Py_ssize_t count = node.count, left = node.left, last = vectors_in(count) - 1
+    cdef real median = node.split.value
     for v in range(last + 1):
         sides[v] = bits(at_most(load_nth(values, v, count, INFINITE), splat(median)))
         left -= popcount(sides[v])

@@ -68,8 +68,10 @@ cdef inline real select(const real* values, Py_ssize_t count, Py_ssize_t rank,
     cdef real[SAMPLE] sample
     cdef uint64_t state = <uint64_t>&sample[0] + <uint64_t>values
     while count > FEW:
+        # Evenly spaced, as rows that come in some order are then sampled better than at random.
+        shift = random_below(&state, count)
         for i in range(SAMPLE):
-            sample[i] = values[random_below(&state, count)]
+            sample[i] = values[<size_t>(i * count + shift) // SAMPLE]
         # Aim a little towards the middle, so that `rank` tends to fall in the smaller part.
         sample_rank = <Py_ssize_t>(rank * (SAMPLE - 2.0) / count) + 1
         pivot = splat(select_among_few(sample, SAMPLE, sample_rank))

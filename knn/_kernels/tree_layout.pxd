@@ -82,9 +82,21 @@ cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noex
         (<real*>wanted.split_values)[node] = tree.splits[node].value
 
 
+cdef inline int parts_at(const Index* index, int level) noexcept nogil:
+    """The threads that share a node's split. Each takes whole columns."""
+    return <int>min(((index.build_threads - 1) >> level) + 1, index.d + 1)
+
+
+cdef inline Py_ssize_t scratch_start(const Index* index, int level,
+                                     Py_ssize_t number) noexcept nogil:
+    """Each part of a node has a value for each row, and the padding."""
+    cdef Py_ssize_t rows_before = slot_start(index, number << ((<Tree*>index.store).depth - level))
+    return parts_at(index, level) * (rows_before + number * SCRATCH_PADDING)
+
+
 cdef inline Py_ssize_t scratch_reals(const Index* index, const Tree* tree) noexcept nogil:
     """What the splits need. With missing cells, as much again follows, for copies of columns."""
-    return index.n + (<Py_ssize_t>SCRATCH_PADDING << tree.shared_levels)
+    return parts_at(index, 0) * (index.n + (<Py_ssize_t>SCRATCH_PADDING << tree.shared_levels))
 
 
 cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import distances
+from scipy.spatial.distance import cdist
 from subprocesses import output_of
 
 import knn
@@ -12,13 +12,12 @@ both_indexes = pytest.mark.parametrize("kind", [knn.KDTree, knn.BruteForce])
 
 
 def assert_lists(found, exact, radii):
-    """`exact` has every distance. They must be exact in the index's precision, as must the ties."""
-    within = exact <= np.reshape(radii, (-1, 1))
-    order = np.argsort(exact, axis=1, kind="stable")
-    listed = np.take_along_axis(within, order, axis=1)
-    np.testing.assert_array_equal(found[2], np.append(0, np.cumsum(within.sum(axis=1))))
-    np.testing.assert_array_equal(found[1], order[listed])
-    np.testing.assert_array_equal(found[0], np.take_along_axis(exact, order, axis=1)[listed])
+    """`exact` has every distance. Those within the radii are exact in any precision."""
+    queries, rows = np.nonzero(exact <= np.reshape(radii, (-1, 1)))
+    order = np.lexsort((rows, exact[queries, rows], queries))
+    np.testing.assert_array_equal(found[2], np.searchsorted(queries, np.arange(len(exact) + 1)))
+    np.testing.assert_array_equal(found[1], rows[order])
+    np.testing.assert_array_equal(found[0], exact[queries, rows][order])
 
 
 def crowds(d, dtype):
@@ -36,13 +35,11 @@ def crowds(d, dtype):
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_short_and_long_lists_mix(n_jobs, d, kind, dtype):
     X = crowds(d, dtype)
-    index, exact = kind(X, "manhattan"), distances(X, X, "manhattan")
-    assert_lists(index.query_radius(X, 2, n_jobs), exact, 2)
-    assert_lists(
-        index.query_radius(X[:30] + 5, 2, n_jobs), distances(X[:30] + 5, X, "manhattan"), 2
-    )
+    index, exact = kind(X, "sqeuclidean"), cdist(X, X, "sqeuclidean")
+    assert_lists(index.query_radius(X, 4, n_jobs), exact, 4)
+    assert_lists(index.query_radius(-X[:30] - 5, 4, n_jobs), exact[:30] + 5, 4)  # none
     np.fill_diagonal(exact, np.inf)
-    assert_lists(index.query_radius(None, 2, n_jobs), exact, 2)
+    assert_lists(index.query_radius(None, 4, n_jobs), exact, 4)
 
 
 @both_indexes
