@@ -8,20 +8,27 @@ from .collector cimport Best, begin_query, capacity_for, finish_query, init_best
 from .far_rows cimport begin_far_search, finish_far_search, wants_far_rows
 from .formulas cimport pair_cost
 from .memory cimport Arena, allocate, carve
+from .neighbor_ties cimport row_of
 from .overflow cimport all_start_plain, formula_for, is_ordinary
 from .pack cimport pack
 from .packet cimport packet_limit
-from .scan_layout cimport RowStore, queries_of
-from .screen cimport MEASURE_COST, Shortlist, begin_shortlist, screen, shortlist_capacity
-from .screen_recheck cimport recheck
+from .scan_layout cimport grid_of, queries_of, regions_of, row_at
+from .screen cimport Screening, screen
+from .screen_codes cimport PANEL_ROWS, query_words
+from .screen_recheck cimport recheck, rules_out_others
+from .screen_regions cimport Nearest, Regions, members_of, nearest_centre
+from .shortlist cimport MEASURE_COST, Shortlist, begin_shortlist, shortlist_capacity
+from .sieve cimport Sifting, begin_sifting, has_paid, lay_out_sifting, sift, sort_queries
+from .sieve_layout cimport Sieve
 from .simd cimport LANES, TILE_QUERIES, real, round_up
-from .structs cimport (BY_SCAN, BY_SCREEN, CANCELLED, NO_MEMORY, OK, OUT_OF_RANGE, RESCALED,
-                       Formula, Index, Search, Status)
+from .structs cimport (BY_SCAN, BY_SCREEN, BY_SIEVE, CANCELLED, NOT_FINITE, NO_MEMORY, OK,
+                       OUT_OF_RANGE, RESCALED, Formula, Index, Search, Status)
 from .tile cimport TILE_ROWS
 
 
 cdef enum:
     MOST_BATCHED = 192
+    MOST_SORTED = 1 << 16
     LEAST_JUDGED = 24
     BATCH_BYTES = 1 << 23  # of candidates
     MOST_SCANNED_ROWS = 2048  # by packets
@@ -45,12 +52,16 @@ cdef struct Queue:
 
 cdef struct Workspace:
     Py_ssize_t size, query_words  # queries in a batch, and room for the codes of each
+    Py_ssize_t most_sorted
     bint screened
     Py_ssize_t scanned  # queries that took the plain scan
     Best* bests
     Shortlist* shortlists
     int32_t* words
     real* panel
+    int32_t* code_panel
+    Sifting sifting  # Its sieve is NULL if there is none, or it does not pay.
+    real* order  # room for `sort_queries`
 
 
 cdef inline Py_ssize_t scan_packets(ScanPanel scan_panel, const Index* index, const Search* search,
@@ -58,12 +69,14 @@ cdef inline Py_ssize_t scan_packets(ScanPanel scan_panel, const Index* index, co
     """Answer the first queries if they suit packets, and return the first that is left."""
     if stop - start < LEAST_SCANNED_QUERIES or index.n > MOST_SCANNED_ROWS:
         return start
-    if (<RowStore*>index.store).grid.scale and index.n * index.d > (4096 + 512 * search.k) * LANES:
+    if regions_of(index).count and index.n * index.d > (4096 + 512 * search.k) * LANES:
         return start  # The screen saves more than it costs.
     cdef const real* queries = queries_of(index, search)
     cdef real limit = packet_limit(index, search)
     cdef real* panel = <real*>allocate(index.d * TILE_ROWS * sizeof(real)) if limit >= 0 else NULL
     cdef Py_ssize_t least = 1 if index.n * index.d <= FEW_CELLS else LEAST_SCANNED_QUERIES
+    if regions_of(index).count:  # The screen takes the last few for less than a whole panel.
+        least = TILE_ROWS // 2
     while panel and stop - start >= least:
         count = min(stop - start, <Py_ssize_t>TILE_ROWS)
         if not all_start_plain(index, queries + start * index.d, count):
@@ -89,53 +102,79 @@ cdef inline bint scan_queue(Scan scan, const Index* index, const Search* search,
     return not is_cancelled(search, 0)
 
 
-cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
-                              Py_ssize_t count, Workspace* space,
+cdef inline bint screen_queue(const Index* index, const Search* search, const Queue* queue,
+                              Queue* plain, const Py_ssize_t* positions,
+                              Workspace* space) noexcept nogil:
+    """Answer a queue's queries by region, or begin them anew in `plain`. False if cancelled."""
+    cdef const Regions* regions = regions_of(index)
+    cdef const Sieve* sieve = space.sifting.sieve
+    cdef Nearest[MOST_BATCHED] nearest  # by collector
+    cdef Screening work
+    for i in range(queue.count):
+        nearest[queue.bests[i] - space.bests] = nearest_centre(regions, index, row_at(index, 0),
+                                                               queue.queries[i])
+    for region in range(regions.count):
+        work = Screening(index, &regions.grids[region], members_of(regions, region, index.n),
+                         space.shortlists, 0, space.panel, space.code_panel)
+        for i in range(queue.count):
+            if nearest[queue.bests[i] - space.bests].region != region:
+                continue
+            if not work.grid.scale:
+                enqueue(plain, queue.queries[i], queue.bests[i])
+                continue
+            words = space.words + work.count * space.query_words
+            begin_shortlist(&space.shortlists[work.count], index, work.grid, queue.queries[i],
+                            queue.bests[i], NULL if sieve and not sieve.compares_codes else words)
+            work.count += 1
+        if sieve:
+            sift(&space.sifting, search, work.count)
+        else:
+            screen(&work, search)
+        if is_cancelled(search, 0):
+            return False
+        recheck(index, space.shortlists, work.count, space.panel)
+        for i in range(work.count):
+            kept = &space.shortlists[i]
+            which = kept.best - space.bests
+            if kept.limit >= 0 and rules_out_others(index, kept, nearest[which]):
+                note_path(search, kept.best.place, BY_SIEVE if sieve else BY_SCREEN)
+            else:
+                begin_query(kept.best, index, search, index.metric.formula, positions[which],
+                            positions[which])
+                enqueue(plain, kept.query, kept.best)
+    return True
+
+
+cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search,
+                              const Py_ssize_t* positions, Py_ssize_t count, Workspace* space,
                               Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = queries_of(index, search)
-    cdef Queue plain, rescaled
+    cdef Queue screened, plain, rescaled
     cdef bint[MOST_BATCHED] has_far_rows  # that it may want, and later that it does
-    cdef Py_ssize_t screened = 0
     cdef Status status = OK
-    plain.count = rescaled.count = 0
+    screened.count = plain.count = rescaled.count = 0
     for i in range(count):
-        query, best = queries + (start + i) * index.d, &space.bests[i]
+        query, best = queries + positions[i] * index.d, &space.bests[i]
         formula = formula_for(index, query, &status)
         if status != OK:
-            bad_query[0] = start + i
+            bad_query[0] = positions[i]
             return status
         has_far_rows[i] = formula == RESCALED and is_ordinary(index, query, 1)
         if has_far_rows[i]:
             formula = index.metric.formula
-        begin_query(best, index, search, formula, start + i, start + i)
+        begin_query(best, index, search, formula, positions[i], positions[i])
         note_path(search, best.place, BY_SCAN)
-        if formula == RESCALED:
-            enqueue(&rescaled, query, best)
-        elif space.screened:
-            begin_shortlist(&space.shortlists[screened], index, query, best,
-                            space.words + screened * space.query_words)
-            screened += 1
-        else:
-            enqueue(&plain, query, best)
-    screen(index, search, space.shortlists, screened, space.panel)
-    if is_cancelled(search, 0):
+        enqueue(&rescaled if formula == RESCALED else &screened if space.screened else &plain,
+                query, best)
+    if screened.count and not screen_queue(index, search, &screened, &plain, positions, space):
         return CANCELLED
-    recheck(index, space.shortlists, screened, space.panel)
-    for i in range(screened):
-        best = space.shortlists[i].best
-        if space.shortlists[i].limit >= 0:
-            note_path(search, best.place, BY_SCREEN)
-        else:
-            position = start + (best - space.bests)
-            begin_query(best, index, search, index.metric.formula, position, position)
-            enqueue(&plain, space.shortlists[i].query, best)
     if not scan_queue(scan, index, search, index.metric.formula, &plain, space):
         return CANCELLED
     for i in range(count):
         has_far_rows[i] = has_far_rows[i] and wants_far_rows(&space.bests[i], search)
         if has_far_rows[i]:
-            begin_far_search(&space.bests[i], index, search, start + i, start + i)
-            enqueue(&rescaled, queries + (start + i) * index.d, &space.bests[i])
+            begin_far_search(&space.bests[i], index, search, positions[i], positions[i])
+            enqueue(&rescaled, queries + positions[i] * index.d, &space.bests[i])
     if not scan_queue(scan, index, search, RESCALED, &rescaled, space):
         return CANCELLED
     for i in range(count):
@@ -144,23 +183,48 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
         else:
             finish_query(&space.bests[i], index, search)
         if space.bests[i].underfilled:
-            bad_query[0] = start + i
+            bad_query[0] = positions[i]
             return OUT_OF_RANGE
-    if 2 * plain.count > count >= LEAST_JUDGED:
+    if space.sifting.sieve:
+        space.sifting.sieve = space.sifting.sieve if has_paid(&space.sifting) else NULL
+    elif 2 * plain.count > count >= LEAST_JUDGED:
         space.screened = False  # On this data the screen only adds to the scan.
     return OK
+
+
+cdef inline Status scan_run(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
+                            Py_ssize_t count, bint sorts, Workspace* space,
+                            Py_ssize_t* bad_query) noexcept nogil:
+    """Consecutive queries, in batches: as they come, or sorted by the sieve's cells."""
+    cdef Py_ssize_t[MOST_BATCHED] positions
+    cdef Py_ssize_t done = 0
+    cdef Status status = OK
+    if sorts:
+        sort_queries(&space.sifting, queries_of(index, search) + start * index.d, count,
+                     space.order)
+    while done < count and status == OK:
+        size = min(space.size, count - done)
+        for i in range(size):
+            positions[i] = start + (row_of(space.order[done + i]) if sorts else done + i)
+        status = scan_batch(scan, index, search, positions, size, space, bad_query)
+        done += size
+    return status
 
 
 cdef inline void lay_out_workspace(Workspace* space, const Index* index, const Search* search,
                                    Arena* arena) noexcept nogil:
     cdef Py_ssize_t capacity = capacity_for(index, search)
     cdef Py_ssize_t kept = shortlist_capacity(0 if search.offsets else search.k) * space.screened
-    space.query_words = (<RowStore*>index.store).grid.words + 4
+    space.query_words = query_words(grid_of(index)) if space.screened else 0
+    space.code_panel = <int32_t*>carve(arena, space.query_words * PANEL_ROWS * 4)
     cdef real* spare = <real*>carve(arena, (2 * capacity + kept) * sizeof(real))
     space.panel = <real*>carve(arena, index.d * TILE_ROWS * sizeof(real))
     space.bests = <Best*>carve(arena, space.size * sizeof(Best))
     space.shortlists = <Shortlist*>carve(arena, space.size * sizeof(Shortlist))
     space.words = <int32_t*>carve(arena, space.size * space.query_words * sizeof(int32_t))
+    if space.sifting.sieve:
+        space.order = <real*>carve(arena, 4 * (space.most_sorted + LANES) * sizeof(real))
+        lay_out_sifting(&space.sifting, index, space.size, arena)
     for i in range(space.size):
         memory = <real*>carve(arena, 2 * (capacity + kept) * sizeof(real))
         if memory:
@@ -171,7 +235,7 @@ cdef inline void lay_out_workspace(Workspace* space, const Index* index, const S
 
 
 cdef inline bint is_screened(const Index* index, Py_ssize_t k) noexcept nogil:
-    return (<RowStore*>index.store).grid.scale > 0 and 2 * MEASURE_COST * k < index.n
+    return regions_of(index).count and 2 * MEASURE_COST * k < index.n
 
 
 cdef inline Status scan_batches(Scan scan, const Index* index, const Search* search,
@@ -180,18 +244,25 @@ cdef inline Status scan_batches(Scan scan, const Index* index, const Search* sea
     cdef Workspace space
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK
+    cdef bint sorts
     cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 2 * index.d + 1) * sizeof(real))
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_BATCHED, stop - start)
     space.screened, space.scanned = is_screened(index, search.k), 0
+    space.sifting.sieve = <Sieve*>index.sieve if space.screened else NULL
+    space.most_sorted = min(stop - start, <Py_ssize_t>MOST_SORTED)
     lay_out_workspace(&space, index, search, &arena)
     arena = Arena(<char*>allocate(arena.used), 0)
     if not arena.memory:
         return NO_MEMORY
     lay_out_workspace(&space, index, search, &arena)
+    begin_sifting(&space.sifting, index, space.shortlists, space.panel)
     while start < stop and status == OK:
-        status = scan_batch(scan, index, search, start, min(space.size, stop - start), &space,
-                            bad_query)
-        start += space.size
+        count = min(space.most_sorted, stop - start)
+        sorts = space.sifting.sieve != NULL and count > 1
+        status = scan_run(scan, index, search, start, count, sorts, &space, bad_query)
+        if sorts and status in (NOT_FINITE, OUT_OF_RANGE):  # Find the first that is bad.
+            status = scan_run(scan, index, search, start, count, False, &space, bad_query)
+        start += count
     if search.effort:
         search.effort[0] += space.scanned * index.n
         for i in range(space.size):
@@ -201,4 +272,7 @@ cdef inline Status scan_batches(Scan scan, const Index* index, const Search* sea
 
 
 cdef inline double search_cost(const Index* index, Py_ssize_t k) noexcept nogil:
-    return 500 + 50 * k + index.n * pair_cost(index) / (3 if is_screened(index, k) else 1)
+    cdef double share = 1
+    if is_screened(index, k):
+        share = ((<Sieve*>index.sieve).work / index.d if index.sieve else 1) / 3
+    return 500 + 50 * k + index.n * pair_cost(index) * share

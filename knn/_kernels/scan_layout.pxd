@@ -3,10 +3,13 @@
 Rows stay row-major, since the screen's survivors are fetched one by one.
 """
 
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from .memory cimport Arena, carve
-from .screen_codes cimport Grid, can_screen, choose_grid, encode_rows, lay_out_grid
+from .screen_codes cimport Grid, can_screen, encode_rows
+from .screen_regions cimport (Regions, choose_grids, lay_out_regions, list_members, may_divide,
+                              nearest_centre)
 from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, choose, less, load, load_up_to,
                     maximum, minimum, real, round_up, splat, store, vectors_in)
 from .structs cimport NOT_FINITE, NO_MISSING, OK, Arrangement, Index, Search, Stage, Status
@@ -16,11 +19,24 @@ cdef struct RowStore:  # `StoreHead` in native_index.pyx reads the first field.
     const real* rows
     real* copy  # NULL if the rows are borrowed or adopted
     Py_ssize_t part_rows, parts  # A part is one task of the build.
-    Grid grid
+    Regions regions
 
 
 cdef inline const real* queries_of(const Index* index, const Search* search) noexcept nogil:
     return <const real*>search.queries if search.queries else (<RowStore*>index.store).rows
+
+
+cdef inline const real* row_at(const Index* index, Py_ssize_t row) noexcept nogil:
+    return (<RowStore*>index.store).rows + row * index.d
+
+
+cdef inline const Regions* regions_of(const Index* index) noexcept nogil:
+    return &(<RowStore*>index.store).regions
+
+
+cdef inline const Grid* grid_of(const Index* index) noexcept nogil:
+    """The first, and usually the only one."""
+    return regions_of(index).grids
 
 
 cdef inline Py_ssize_t summary_size(const Index* index) noexcept nogil:
@@ -36,10 +52,11 @@ cdef inline void lay_out_rows(Index* index, Arena* arena, bint owning) noexcept 
         stored.copy = <real*>carve(arena, index.n * index.d * sizeof(real))
     stored.part_rows = round_up(max(256, 32768 // index.d), 64)
     stored.parts = (index.bounded - 1) // stored.part_rows + 1
-    stored.grid.scale = stored.grid.words = 0
+    stored.regions.count = 0
     if owning and can_screen(index):
-        lay_out_grid(&stored.grid, index, arena)
-    index.scratch_size = stored.parts * summary_size(index) * sizeof(real)
+        lay_out_regions(&stored.regions, index, arena)
+    index.scratch_size = (stored.parts * summary_size(index) * sizeof(real)
+                          + index.n * (owning and may_divide(index)))
     if index.store:
         (<RowStore*>index.store)[0] = stored
 
@@ -53,35 +70,41 @@ cdef inline void lay_out_view(Index* index, Arena* arena) noexcept nogil:
 
 
 cdef inline Stage stage_of(const Index* index, int stage) noexcept nogil:
-    """Choose the grid; load the parts; join their summaries."""
+    """Choose the grids; load the parts; join their summaries."""
     cdef const RowStore* stored = <RowStore*>index.store
     if stage == 1:
         return Stage(stored.parts, min(stored.part_rows, index.bounded) * (index.d + 8)
-                     * (0.3 if stored.copy or stored.grid.words else 0.1))
+                     * (0.3 if stored.copy or stored.regions.count else 0.1))
     return Stage(stage <= 2, 0)
 
 
 cdef inline Status build(Index* index, const void* X, void* scratch, int stage, Py_ssize_t start,
                          Py_ssize_t stop) noexcept nogil:
     cdef RowStore* stored = <RowStore*>index.store
+    cdef uint8_t* region_of = <uint8_t*>(<real*>scratch + stored.parts * summary_size(index))
     if stage == 0:
         stored.rows = stored.copy if stored.copy else <real*>X
-        if stored.grid.words:
-            choose_grid(&stored.grid, index, <const real*>X)
+        if stored.regions.count:
+            choose_grids(&stored.regions, index, <const real*>X)
+        if stored.regions.count == 1 and not stored.regions.grids.scale:
+            stored.regions.count = 0
     elif stage == 1:
         for part in range(start, stop):
             if not load_part(index, <const real*>X, part,
-                             <real*>scratch + part * summary_size(index)):
+                             <real*>scratch + part * summary_size(index), region_of):
                 return NOT_FINITE
     else:
         join_summaries(index, <real*>scratch)
+        if stored.regions.count > 1:
+            list_members(&stored.regions, region_of, index.n)
     return OK
 
 
-cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
-                           real* summary) noexcept nogil:
+cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part, real* summary,
+                           uint8_t* region_of) noexcept nogil:
     """Copy, bound and encode a few rows at a time, while they are in the cache."""
     cdef const RowStore* stored = <RowStore*>index.store
+    cdef const Regions* regions = &stored.regions
     cdef Py_ssize_t d = index.d, padded = round_up(d, LANES), step = max(1, 1024 // d)
     cdef Py_ssize_t first = part * stored.part_rows
     cdef Py_ssize_t stop = min(first + stored.part_rows, index.bounded)
@@ -94,8 +117,13 @@ cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part,
             memcpy(stored.copy + first * d, X + first * d, (last - first) * d * sizeof(real))
         if not widen(index, stored.rows + first * d, last - first, d, summary, summary + padded):
             return False
-        if stored.grid.scale:
-            residual = max(residual, encode_rows(&stored.grid, index, stored.rows, first, last))
+        if regions.count == 1:
+            residual = max(residual, encode_rows(regions.grids, X + first * d, first, last))
+        for row in range(first, last if regions.count > 1 else 0):
+            region_of[row] = nearest_centre(regions, index, X, X + row * d).region
+            grid = &regions.grids[region_of[row]]
+            if grid.scale:
+                residual = max(residual, encode_rows(grid, X + row * d, row, row + 1))
         first = last
     summary[2 * padded] = <real>residual
     return True
@@ -125,10 +153,12 @@ cdef inline void join_summaries(Index* index, real* summaries) noexcept nogil:
     cdef Py_ssize_t padded = round_up(index.d, LANES), size = summary_size(index)
     memcpy(index.lows, summaries, padded * sizeof(real))
     memcpy(index.highs, summaries + padded, padded * sizeof(real))
-    stored.grid.residual = 0
+    cdef double residual = 0
     for part in range(stored.parts):
         widen(index, summaries + part * size, 2, padded, <real*>index.lows, <real*>index.highs)
-        stored.grid.residual = max(stored.grid.residual, summaries[part * size + 2 * padded])
+        residual = max(residual, summaries[part * size + 2 * padded])
+    for region in range(stored.regions.count):
+        stored.regions.grids[region].residual = residual
 
 
 cdef inline void copy_rows(const Index* index, void* X, Arrangement wanted) noexcept nogil:

@@ -6,11 +6,12 @@ edge, which can only bring two rows closer, so any grid is right and a good one 
 
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy, memset
 
 from .memory cimport Arena, carve
 from .power cimport rounder
-from .simd cimport (CODE_LEVELS, INFINITE, LANES, LARGEST, SMALLEST, TILE_VECTORS, WORD_LANES,
-                    Integers, Vector, absolute, as_integers, choose, fused_multiply_add,
+from .simd cimport (CODE_LEVELS, EPSILON, INFINITE, LANES, LARGEST, SMALLEST, TILE_VECTORS,
+                    WORD_LANES, Integers, Vector, absolute, as_integers, choose, fused_multiply_add,
                     greatest_lane, integer, integer_lane, lane, lane_sum, less, load, load_nth,
                     maximum, minimum, real, round_up, splat, store, store_low_bytes, vectors_in)
 from .structs cimport Index
@@ -18,9 +19,10 @@ from .structs cimport Index
 
 cdef enum:
     LEAST_SCREENED_COLUMNS = 6
-    MOST_SCREENED_COLUMNS = 8192  # Squared distances between codes fit 31 bits with room.
+    MOST_SCREENED_COLUMNS = 1 << 15  # Up to here a score fits 31 bits with room.
     MOST_WORDS = MOST_SCREENED_COLUMNS // 4 + 4
     LEAST_SCREENED_ROWS = 384
+    LEAST_WIDE_COLUMNS = 192  # From here one row's codes fill enough vectors to be stored together.
     MIDDLE_CODE = CODE_LEVELS // 2
     PANEL_ROWS = TILE_VECTORS * WORD_LANES
     SAMPLES = 5
@@ -31,13 +33,16 @@ cdef enum:
 
 
 cdef struct Grid:
+    Py_ssize_t d
+    bint squares  # whether keys are squared distances
     real* origins
     real* scales  # steps to a unit of each column
-    double scale  # steps to a unit of distance; 0 if there is no screen
+    double scale  # steps to a unit of distance; 0 if the grid is of no use
     double residual  # the farthest that rounding moved a row, in steps
-    # For each PANEL_ROWS rows: a word of bias for each, then a word of 4 codes for each, and so on.
-    int32_t* panels
-    Py_ssize_t words  # of codes in a row
+    Py_ssize_t words  # of 4 codes each, in a row
+    bint by_row  # Else in panels: the first word of PANEL_ROWS rows, then their second, and so on.
+    int32_t* codes
+    int32_t* biases  # where each row's score starts
 
 
 cdef struct Encoded:
@@ -52,15 +57,17 @@ cdef inline bint can_screen(const Index* index) noexcept nogil:
             and LEAST_SCREENED_COLUMNS <= index.d <= MOST_SCREENED_COLUMNS)
 
 
-cdef inline int32_t* panel_of(const Grid* grid, Py_ssize_t row) noexcept nogil:
-    return grid.panels + row // PANEL_ROWS * PANEL_ROWS * (grid.words + 1)
+cdef inline void lay_out_columns(Grid* grid, Arena* arena) noexcept nogil:
+    grid.origins = <real*>carve(arena, grid.d * sizeof(real))
+    grid.scales = <real*>carve(arena, grid.d * sizeof(real))
 
 
-cdef inline void lay_out_grid(Grid* grid, const Index* index, Arena* arena) noexcept nogil:
-    grid.words = (index.d + 3) // 4
-    grid.origins = <real*>carve(arena, index.d * sizeof(real))
-    grid.scales = <real*>carve(arena, index.d * sizeof(real))
-    grid.panels = <int32_t*>carve(arena, round_up(index.n, PANEL_ROWS) * (grid.words + 1) * 4)
+cdef inline void lay_out_grid(Grid* grid, Py_ssize_t n, Py_ssize_t d, bint squares, bint by_row,
+                              Arena* arena) noexcept nogil:
+    grid.d, grid.squares, grid.words, grid.by_row = d, squares, (d + 3) // 4, by_row
+    lay_out_columns(grid, arena)
+    grid.codes = <int32_t*>carve(arena, round_up(n, PANEL_ROWS) * grid.words * 4)
+    grid.biases = <int32_t*>carve(arena, round_up(n, PANEL_ROWS) * 4)
 
 
 cdef inline Vector median_of_five(const Vector* v) noexcept nogil:
@@ -78,13 +85,10 @@ cdef inline real extent(const Index* index, const real* a, const real* b) noexce
     return lane(greatest_lane(widths), 0)
 
 
-cdef inline void choose_grid(Grid* grid, const Index* index, const real* X) noexcept nogil:
-    """Span a sample of the rows. If wild ones stretch the grid, span it again without them."""
-    cdef const real* rows[SAMPLED]
+cdef inline void choose_grid(Grid* grid, const Index* index, const real** rows) noexcept nogil:
+    """Span SAMPLED rows. If wild ones stretch the grid, span it again without them."""
     cdef real[GAUGES] extents
     cdef Py_ssize_t middle = 0, step = SAMPLED // (2 * GAUGES)
-    for i in range(SAMPLED):
-        rows[i] = X + i * index.n // SAMPLED * index.d
     cdef double reach = 0, width = span_rows(grid, index, rows)
     for i in range(GAUGES):
         extents[i] = extent(index, rows[i * step], rows[i * step + SAMPLED // 2])
@@ -131,7 +135,7 @@ cdef inline double span_rows(Grid* grid, const Index* index, const real** rows) 
     for column in range(round_up(index.d, LANES)):
         scale = grid.scale * stretches[column]
         below = min(max(grid.scales[column], 0), 1) * (CODE_LEVELS - 1)
-        if not scale < LARGEST:
+        if not max(scale, grid.scale) < LARGEST:
             grid.scale = 0
         elif scale > sqrt(SMALLEST):
             grid.origins[column] -= below / scale
@@ -149,7 +153,16 @@ cdef inline double length(double key, bint squares) noexcept nogil:
     return sqrt(key) if squares else key
 
 
-cdef inline Encoded encode(const Grid* grid, const Index* index, const real* row, bint is_query,
+cdef inline Vector steps_of(const Grid* grid, const real* row, Py_ssize_t v) noexcept nogil:
+    return ((load_nth(row, v, grid.d, 0) - load(grid.origins + v * LANES))
+            * load(grid.scales + v * LANES))
+
+
+cdef inline Vector clamp(Vector steps) noexcept nogil:
+    return minimum(maximum(steps, splat(0)), splat(CODE_LEVELS - 1))
+
+
+cdef inline Encoded encode(const Grid* grid, const real* row, bint is_query,
                            int32_t* words) noexcept nogil:
     """Write a row's codes, perhaps a vector past their end.
 
@@ -161,12 +174,12 @@ cdef inline Encoded encode(const Grid* grid, const Index* index, const real* row
     cdef Vector residual = splat(0), clamped = splat(0)
     cdef Integers norms = as_integers(splat(0))
     cdef Encoded encoded = Encoded(0, 0, 0)
-    cdef bint squares = index.metric.whole_p == 2
-    cdef Py_ssize_t d = index.d
+    cdef bint squares = grid.squares
+    cdef Py_ssize_t d = grid.d
     for v in range(vectors_in(d)):
         i = v * LANES
-        steps = (load_nth(row, v, d, 0) - load(grid.origins + i)) * load(grid.scales + i)
-        inside = minimum(maximum(steps, splat(0)), splat(CODE_LEVELS - 1))
+        steps = steps_of(grid, row, v)
+        inside = clamp(steps)
         shifted = inside + rounder()
         code = shifted - rounder()
         residual = add_size(residual, inside - code, squares)
@@ -186,16 +199,46 @@ cdef inline Encoded encode(const Grid* grid, const Index* index, const real* row
     return encoded
 
 
-cdef inline double encode_rows(const Grid* grid, const Index* index, const real* X,
-                               Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Put rows in their panels, and return the largest residual."""
+cdef inline void put_in_panel(const Grid* grid, Py_ssize_t row,
+                              const int32_t* words) noexcept nogil:
+    cdef int32_t* target = grid.codes + (row - row % PANEL_ROWS) * grid.words + row % PANEL_ROWS
+    for word in range(grid.words):
+        target[word * PANEL_ROWS] = words[word]
+
+
+cdef inline double encode_rows(const Grid* grid, const real* rows, Py_ssize_t start,
+                               Py_ssize_t stop) noexcept nogil:
+    """Store `rows` as the grid's rows from `start`, and return the largest residual."""
     cdef int32_t[MOST_WORDS] words
     cdef double residual = 0
     for row in range(start, stop):
-        encoded = encode(grid, index, X + row * index.d, False, words)
+        encoded = encode(grid, rows + (row - start) * grid.d, False, words)
         residual = max(residual, encoded.residual)
-        target = panel_of(grid, row) + row % PANEL_ROWS
-        target[0] = <int32_t>-(encoded.norm >> 1)
-        for word in range(grid.words):
-            target[(word + 1) * PANEL_ROWS] = words[word]
-    return length(residual, index.metric.whole_p == 2)
+        grid.biases[row] = <int32_t>-(encoded.norm >> 1)
+        if grid.by_row:
+            memcpy(grid.codes + row * grid.words, words, 4 * grid.words)
+        else:
+            put_in_panel(grid, row, words)
+    return length(residual, grid.squares)
+
+
+cdef inline double placing_error(const Grid* grid) noexcept nogil:
+    """The most that floating point can add to the distance between two places on the grid."""
+    return 8 * CODE_LEVELS * EPSILON * length(grid.d, grid.squares)
+
+
+cdef inline double slack_of(const Grid* grid, Encoded query) noexcept nogil:
+    """The most that rounding can add to a distance from this query, in steps."""
+    return grid.residual + length(query.residual, grid.squares) + placing_error(grid)
+
+
+cdef inline Encoded encode_query(const Grid* grid, const real* query,
+                                 int32_t* words) noexcept nogil:
+    """Its codes, and then zeros to the end of a vector, which `score_row` needs."""
+    cdef Encoded encoded = encode(grid, query, True, words)
+    memset(<char*>words + grid.d, 0, 4 * query_words(grid) - grid.d)
+    return encoded
+
+
+cdef inline Py_ssize_t query_words(const Grid* grid) noexcept nogil:
+    return round_up(grid.words, WORD_LANES)

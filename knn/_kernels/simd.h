@@ -181,9 +181,11 @@ KNN_INLINE knn_vector knn_load_some(const knn_real *from, int count, knn_vector 
 #else
 #define knn_popcount __builtin_popcount
 #endif
+#define knn_highest_bit(bits) (31 - __builtin_clz(bits))
 
 /* Byte codes for the screen: four to a 32-bit word. */
 #define knn_load_words(from) ((knn_words)knn_load((const knn_real *)(from)))
+#define knn_store_words(to, words) knn_store((knn_real *)(to), (knn_vector)(words))
 #define knn_splat_word(x) ((knn_words){0} + (int32_t)(x))
 #if KNN_BYTES == 64
 #define KNN_CODE_LEVELS 256
@@ -192,6 +194,13 @@ KNN_INLINE knn_vector knn_load_some(const knn_real *from, int count, knn_vector 
 #define knn_words_above(a, b) _mm512_cmpgt_epi32_mask((knn_raw)(a), (knn_raw)(b))
 #define knn_dot_bytes(sums, a, b) \
     ((knn_words)_mm512_dpbusd_epi32((knn_raw)(sums), (knn_raw)(a), (knn_raw)(b)))
+#define knn_dot_shorts(sums, a, b) \
+    ((knn_words)_mm512_dpwssd_epi32((knn_raw)(sums), (knn_raw)(a), (knn_raw)(b)))
+#define knn_store_shorts(to, ints) \
+    KNN_PICK(_mm256_storeu_si256((__m256i *)(to), _mm512_cvtepi32_epi16((knn_raw)(ints))), \
+             _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi64_epi16((knn_raw)(ints))))
+#define KNN_ZIP_WORDS(a, b, i) ((knn_words)_mm512_permutex2var_epi32((knn_raw)(a), (knn_raw)( \
+    (knn_words){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23} + 8 * i), (knn_raw)(b)))
 #define knn_store_bytes(to, ints) \
     KNN_PICK(_mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((knn_raw)(ints))), \
              _mm_storel_epi64((__m128i *)(to), _mm512_cvtepi64_epi8((knn_raw)(ints))))
@@ -202,6 +211,15 @@ KNN_INLINE knn_vector knn_load_some(const knn_real *from, int count, knn_vector 
 #define knn_words_above(a, b) _mm256_movemask_ps((__m256)((a) > (b)))
 #define knn_dot_bytes(sums, a, b) ((sums) + (knn_words)_mm256_madd_epi16( \
     _mm256_maddubs_epi16((knn_raw)(a), (knn_raw)(b)), _mm256_set1_epi16(1)))
+#define knn_dot_shorts(sums, a, b) \
+    ((sums) + (knn_words)_mm256_madd_epi16((knn_raw)(a), (knn_raw)(b)))
+KNN_INLINE void knn_store_shorts(int16_t *to, knn_ints ints) {
+    typedef int16_t shorts __attribute__((vector_size(2 * KNN_LANES), aligned(1)));
+    *(shorts *)to = __builtin_convertvector(ints, shorts);
+}
+#define KNN_ZIP_WORDS(a, b, i) ((knn_words)_mm256_permute2x128_si256( \
+    _mm256_unpacklo_epi32((knn_raw)(a), (knn_raw)(b)), \
+    _mm256_unpackhi_epi32((knn_raw)(a), (knn_raw)(b)), 0x20 + 0x11 * i))
 KNN_INLINE void knn_store_bytes(uint8_t *to, knn_ints ints) {
     __m256i bytes = _mm256_shuffle_epi8(
         (knn_raw)ints, _mm256_set1_epi32(KNN_PICK(0x0c080400, 0x0800)));
@@ -216,6 +234,11 @@ KNN_INLINE void knn_store_bytes(uint8_t *to, knn_ints ints) {
 #define knn_words_above(a, b) knn_max_words(a, b)[0]
 #define knn_dot_bytes(sums, a, b) knn_max_words(sums, (a) | (b))
 #define knn_store_bytes(to, ints) (*(to) = knn_max_words(ints, 0)[0])
+#define knn_dot_shorts knn_dot_bytes
+#define knn_store_shorts knn_store_bytes
+#define KNN_ZIP_WORDS(a, b, i) knn_max_words(a, b)
 #endif
+#define knn_zip_low_words(a, b) KNN_ZIP_WORDS(a, b, 0)
+#define knn_zip_high_words(a, b) KNN_ZIP_WORDS(a, b, 1)
 
 #endif

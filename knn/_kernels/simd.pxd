@@ -4,7 +4,7 @@ The C compiler fixes `real` and the width of `Vector` for each build. Cython is 
 vectors are numbers, so that `a - b` and `a * b` pass through to the compiler's vector operators.
 """
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, uint8_t
 from libc.string cimport memcpy
 
 
@@ -65,6 +65,7 @@ cdef extern from "simd.h" nogil:
     Vector compress "knn_compress"(Vector values, unsigned chosen)  # to the front, in order
     int popcount "knn_popcount"(unsigned lane_bits)
     int count_bits "__builtin_popcount"(unsigned any_bits)
+    int highest_bit "knn_highest_bit"(unsigned nonzero)
     int lowest_bit "__builtin_ctzll"(unsigned long long nonzero)
 
     Integers as_integers "knn_as_ints"(Vector same_bits)
@@ -75,11 +76,16 @@ cdef extern from "simd.h" nogil:
     integer integer_lane "knn_lane"(Integers values, int i)
 
     Words load_words "knn_load_words"(const int32_t* source)
+    void store_words "knn_store_words"(int32_t* target, Words values)
+    Words zip_low_words "knn_zip_low_words"(Words a, Words b)
+    Words zip_high_words "knn_zip_high_words"(Words a, Words b)
     Words splat_word "knn_splat_word"(int32_t x)
     Words maximum_words "knn_max_words"(Words a, Words b)
     Words minimum_bytes "knn_min_bytes"(Words a, Words b)  # unsigned
     unsigned words_above "knn_words_above"(Words a, Words b)
     Words dot_bytes "knn_dot_bytes"(Words sums, Words unsigned_bytes, Words signed_bytes)
+    Words dot_shorts "knn_dot_shorts"(Words sums, Words shorts, Words other_shorts)
+    void store_low_shorts "knn_store_shorts"(int16_t* target, Integers values)
     void store_low_bytes "knn_store_bytes"(uint8_t* target, Integers values)
 
     void prefetch "__builtin_prefetch"(const void* address)
@@ -115,6 +121,12 @@ cdef inline void store_up_to(real* target, Py_ssize_t remaining, Vector values) 
         store(target, values)
     else:
         store_some(target, lanes_in(remaining), values)
+
+
+cdef inline unrolled prefetch_all(const void* start, Py_ssize_t size) noexcept nogil:
+    for byte in range(0, size, 64):
+        prefetch(<char*>start + byte)
+    prefetch(<char*>start + size - 1)
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t size, Py_ssize_t step) noexcept nogil:

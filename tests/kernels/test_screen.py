@@ -130,16 +130,16 @@ def test_the_nearest_row_survives_the_worst_rounding_in_every_column(metric, d):
     assert index.query(query, 1)[1].tolist() == [0]
 
 
-@pytest.mark.parametrize("d", [4096, 8192, 8193])
+@pytest.mark.parametrize("d", [4096, 32768, 32769])
 def test_the_largest_codes_in_the_widest_rows_do_not_overflow(d):
     rng = np.random.default_rng(d)
     X = (rng.random((800, d), np.float32) < rng.random((800, 1))).astype(np.float32)
     Q = np.vstack([np.zeros(d), np.ones(d), X[:5]])
     index = knn.BruteForce(X)
     assert_same(index.query(Q, 3), knn.KDTree(X).query(Q, 3))
-    # One at a time, as many would fill a packet. Wider rows than 8192 have no codes.
+    # One at a time, as many would fill a packet. Wider rows than 32,768 have no codes.
     for query in Q[:2]:
-        assert paths_taken(index, query, 3) == {SCREEN if d <= 8192 else "scan"}
+        assert paths_taken(index, query, 3) == {SCREEN if d <= 32768 else "scan"}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,0 +1,192 @@
+"""The loops that build a sieve, and the owner of its memory. `sieve.py` directs them."""
+
+from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from knn._kernels.code_products cimport Panel
+from knn._kernels.memory cimport Arena, allocate, carve
+from knn._kernels.scan_layout cimport grid_of, regions_of, row_at
+from knn._kernels.screen_codes cimport (Grid, clamp, encode_rows, lay_out_grid, put_in_panel,
+                                        steps_of)
+from knn._kernels.sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, FAN_BITS, GROUP_REALS,
+                                        MOST_AXES, Sieve, comparing_cost, project, projecting_words,
+                                        sifting_cost, starting_cost)
+from knn._kernels.simd cimport (CODE_LEVELS, INFINITE, LANES, TILE_QUERIES, ceil_div, load, maximum,
+                                minimum, real, splat, store, store_up_to, vectors_in)
+from knn._kernels.structs cimport Index
+from knn._runtime.native_index cimport NativeIndex
+
+LEVELS, BOX_WIDTH, CELL = CODE_LEVELS, BOX_COLUMNS, CELL_ROWS
+
+
+def describe_grid(NativeIndex native):
+    """The distance of one step, or 0 if the index suits no sieve; and whether codes are by row."""
+    cdef const Index* index = &native.handle.index
+    if regions_of(index).count != 1 or not grid_of(index).squares:
+        return 0, False
+    return 1 / grid_of(index).scale, grid_of(index).by_row
+
+
+def size_of(Py_ssize_t n, Py_ssize_t d, Py_ssize_t width):
+    """At least a sieve's bytes: each row's codes, bias, number and share of boxes, and the axes."""
+    cdef Py_ssize_t padded = n + FAN * CELL_ROWS
+    return padded * (width + 8 + 0.65 * sizeof(real)) + d * (2 * (BOX_COLUMNS + width) + 8) + 32768
+
+
+def work_per_row(Py_ssize_t n, Py_ssize_t d, Py_ssize_t width, bint compares_codes, double opened,
+                 double passed):
+    """Of one query, given the shares of the rows that are in open cells and that pass."""
+    return (opened * sifting_cost(width) + passed * comparing_cost(d, compares_codes)
+            + starting_cost(d, width, compares_codes) / n)
+
+
+def place_on_grid(NativeIndex native, rows):
+    """Replace rows by their places on the index's grid, clamped but not rounded."""
+    cdef const Grid* grid = grid_of(&native.handle.index)
+    cdef real* row = reals(rows)
+    for _ in range(len(rows)):
+        for v in range(vectors_in(grid.d)):
+            store_up_to(row + v * LANES, grid.d - v * LANES, clamp(steps_of(grid, row, v)))
+        row += grid.d
+
+
+cdef real* reals(array) except NULL:
+    cdef const uint8_t[::1] memory = array.reshape(-1).view("u1")
+    return <real*>&memory[0]
+
+
+cdef void* allocated(size_t size) except NULL:
+    cdef void* memory = allocate(size)
+    if not memory:
+        raise MemoryError("There is not enough memory for a sieve.")
+    return memory
+
+
+cdef class NativeSieve:
+    """One index's sieve. Call its methods in order; the index then uses it until it goes."""
+
+    cdef Sieve sieve
+    cdef Grid by_row  # the short codes, until they are put in cells
+    cdef NativeIndex native
+    cdef list arrays  # that `sieve` points into
+    cdef void* memory
+    cdef void* scratch
+    cdef readonly size_t nbytes
+
+    def __init__(self, NativeIndex native, axes, origins, double scale):
+        """`axes` are `sieve.Axes`. The coordinates' grid has these origins and this scale."""
+        cdef const int16_t[:, :, ::1] pairs = axes.pairs
+        cdef Arena lasting = Arena(NULL, 0), passing = Arena(NULL, 0)
+        self.native, self.arrays = native, [axes]
+        self.sieve.axes.panel = Panel(<int32_t*>&pairs[0, 0, 0], pairs.shape[0], pairs.shape[1],
+                                      NULL)
+        self.sieve.axes.shrinks, self.sieve.axes.fineness = axes.shrinks, axes.fineness
+        self.sieve.axes.centre = reals(axes.centre)
+        self.sieve.cells = ceil_div(native.handle.index.n, CELL_ROWS)
+        self.lay_out(&lasting, &passing)
+        self.nbytes = lasting.used + axes.pairs.nbytes + axes.centre.nbytes
+        self.memory, self.scratch = allocated(lasting.used), NULL
+        self.scratch = allocated(passing.used)
+        lasting, passing = Arena(<char*>self.memory, 0), Arena(<char*>self.scratch, 0)
+        self.lay_out(&lasting, &passing)
+        self.sieve.grid.scale = scale
+        self.by_row.origins, self.by_row.scales = self.sieve.grid.origins, self.sieve.grid.scales
+        for column in range(self.sieve.grid.d):
+            self.by_row.origins[column], self.by_row.scales[column] = origins[column], scale
+
+    cdef void lay_out(self, Arena* lasting, Arena* passing) noexcept:
+        cdef Py_ssize_t n = self.native.handle.index.n, groups = self.sieve.cells
+        cdef Py_ssize_t width = self.sieve.axes.panel.stride - BOX_COLUMNS
+        lay_out_grid(&self.sieve.grid, n, width, True, False, lasting)
+        lay_out_grid(&self.by_row, n, width, True, True, passing)
+        self.sieve.top_tier = -1
+        while groups > 1 or self.sieve.top_tier < 0:
+            groups = ceil_div(groups, FAN)
+            self.sieve.top_tier += 1
+            tier = <real*>carve(lasting, groups * GROUP_REALS * sizeof(real))
+            self.sieve.tiers[self.sieve.top_tier] = tier
+            for i in range(groups * GROUP_REALS if tier else 0):
+                tier[i] = -INFINITE if i & FAN else INFINITE
+
+    def project_rows(self, in_boxes, Py_ssize_t start, Py_ssize_t stop):
+        """Encode these rows, and write their coordinates for the boxes."""
+        cdef const Index* index = &self.native.handle.index
+        cdef const real* tile[TILE_QUERIES]
+        cdef real[TILE_QUERIES * MOST_AXES] coordinates
+        cdef real* boxed = reals(in_boxes)
+        cdef Py_ssize_t width = self.sieve.axes.panel.stride
+        cdef double residual = 0
+        cdef int32_t* spare = <int32_t*>allocated(4 * projecting_words(index.d))
+        with nogil:
+            for t in range(ceil_div(stop - start, TILE_QUERIES)):
+                first = start + t * TILE_QUERIES
+                count = min(stop - first, <Py_ssize_t>TILE_QUERIES)
+                for i in range(count):
+                    tile[i] = row_at(index, first + i)
+                project(grid_of(index), &self.sieve.axes, tile, count, width, spare, coordinates)
+                for row in range(first, first + count):
+                    some = coordinates + (row - first) * width
+                    memcpy(boxed + row * BOX_COLUMNS, some, BOX_COLUMNS * sizeof(real))
+                    residual = max(residual,
+                                   encode_rows(&self.by_row, some + BOX_COLUMNS, row, row + 1))
+        free(spare)
+        self.sieve.grid.residual = max(self.sieve.grid.residual, residual)
+
+    def set_cells(self, const int32_t[::1] order, const int32_t[::1] cut_columns, cut_values):
+        """From a k-d tree of the boxes' coordinates, whose leaves are the cells."""
+        self.arrays += [order, cut_columns, cut_values]
+        self.nbytes += order.nbytes + cut_columns.nbytes + cut_values.nbytes
+        self.sieve.order, self.sieve.slots = &order[0], cut_columns.shape[0]
+        self.sieve.cut_columns, self.sieve.cut_values = &cut_columns[0], reals(cut_values)
+
+    def fill_cells(self, in_boxes, Py_ssize_t start, Py_ssize_t stop):
+        cdef const Sieve* sieve = &self.sieve
+        cdef const real* boxed = reals(in_boxes)
+        cdef Py_ssize_t row, n = self.native.handle.index.n
+        with nogil:
+            for position in range(start * CELL_ROWS, min(stop * CELL_ROWS, n)):
+                row = sieve.order[position]
+                sieve.grid.biases[position] = self.by_row.biases[row]
+                put_in_panel(&sieve.grid, position, self.by_row.codes + row * self.by_row.words)
+            for cell in range(start, stop):
+                fill_box(boxed, sieve.order + cell * CELL_ROWS,
+                         min(n - cell * CELL_ROWS, <Py_ssize_t>CELL_ROWS), box_of(sieve, 0, cell))
+
+    def attach(self, bint compares_codes, double work, double screen_work):
+        cdef Sieve* sieve = &self.sieve
+        for tier in range(sieve.top_tier):
+            for box in range(((sieve.cells - 1) >> (tier * FAN_BITS)) + 1):
+                inner, outer = box_of(sieve, tier, box), box_of(sieve, tier + 1, box // FAN)
+                for column in range(BOX_COLUMNS):
+                    low, high = 2 * column * FAN, (2 * column + 1) * FAN
+                    outer[low] = min(outer[low], inner[low])
+                    outer[high] = max(outer[high], inner[high])
+        free(self.scratch)
+        self.scratch, sieve.compares_codes = NULL, compares_codes
+        sieve.work, sieve.screen_work = work, screen_work
+        self.native.handle.index.sieve = sieve
+
+    def __dealloc__(self):
+        if self.native is not None and self.native.handle.index.sieve == &self.sieve:
+            self.native.handle.index.sieve = NULL
+        free(self.memory)
+        free(self.scratch)
+
+
+cdef inline real* box_of(const Sieve* sieve, int tier, Py_ssize_t box) noexcept nogil:
+    return sieve.tiers[tier] + box // FAN * GROUP_REALS + box % FAN
+
+
+cdef inline void fill_box(const real* coordinates, const int32_t* rows, Py_ssize_t count,
+                          real* box) noexcept nogil:
+    cdef real[BOX_COLUMNS] lows, highs
+    for v in range(BOX_COLUMNS // LANES):
+        low, high = splat(INFINITE), splat(-INFINITE)
+        for i in range(count):
+            values = load(coordinates + <Py_ssize_t>rows[i] * BOX_COLUMNS + v * LANES)
+            low, high = minimum(low, values), maximum(high, values)
+        store(lows + v * LANES, low)
+        store(highs + v * LANES, high)
+    for column in range(BOX_COLUMNS):
+        box[2 * column * FAN], box[(2 * column + 1) * FAN] = lows[column], highs[column]
