@@ -162,7 +162,7 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
                                 Wave* wave, Best* best, Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = <const real*>search.queries + start * index.d
     cdef const real* query = NULL
-    cdef bint reusable = False
+    cdef bint is_copy, reusable = False
     cdef Status status = OK
     cdef Guess guess = Guess(-1, DOUBLING // 2)
     cdef bint plain = count > 2 and all_plain(index, queries, count)
@@ -185,7 +185,10 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
     prefetch_leaf(index, routed[0].home)
     i = ahead = 0
     while i < count:
-        if wave and (sent := send_queries(index, search, start, routed + i, count - i, wave, best)):
+        previous, query = query, queries + routed[i].query * index.d
+        is_copy = reusable and not search.radius_step and same_point(query, previous, 1, index.d)
+        if wave != NULL and not is_copy and (sent := send_queries(index, search, start, routed + i,
+                                                                  count - i, wave, best)):
             if is_cancelled(search, WAVE_CELLS):
                 return CANCELLED
             i, ahead, reusable = i + sent, max(ahead, i + sent), False
@@ -196,8 +199,7 @@ cdef inline Status search_batch(Walk walk, const Index* index, const Search* sea
             if ahead and routed[ahead].home != routed[ahead - 1].home:
                 prefetch_leaf(index, routed[ahead].home)
             ahead += 1
-        previous, query = query, queries + routed[i].query * index.d
-        if reusable and not search.radius_step and same_point(query, previous, 1, index.d):
+        if is_copy:
             reuse_answer(best, index, search, start + routed[i].query, 0)
         else:
             effort = best.effort
