@@ -296,7 +296,14 @@ cdef inline void join_boxes(Index* index) noexcept nogil:
 cdef inline unrolled find_range(const real* lows, const real* highs, Py_ssize_t count, real* low,
                                 real* high) noexcept nogil:
     cdef Vector least = splat(INFINITE), greatest = splat(-INFINITE)
-    for v in range(vectors_in(count)):
+    cdef Py_ssize_t whole = count - count % STRIP
+    for strip in range(count // STRIP):  # A strip by itself, as each step waits for the last.
+        some_least, some_greatest = load(lows + strip * STRIP), load(highs + strip * STRIP)
+        for v in range(1, STRIP_VECTORS):
+            some_least = minimum(some_least, load(lows + strip * STRIP + v * LANES))
+            some_greatest = maximum(some_greatest, load(highs + strip * STRIP + v * LANES))
+        least, greatest = minimum(least, some_least), maximum(greatest, some_greatest)
+    for v in range(whole // LANES, vectors_in(count)):
         least = minimum(least, load_nth(lows, v, count, INFINITE))
         greatest = maximum(greatest, load_nth(highs, v, count, -INFINITE))
     low[0], high[0] = lane(least_lane(least), 0), lane(greatest_lane(greatest), 0)

@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from .neighbor_ties cimport precedes
-from .simd cimport (INFINITE, LANES, Integers, Vector, as_integers, at_most, bits, choose, compress,
+from .simd cimport (INFINITE, LANES, Integers, Vector, as_integers, bits, choose, compress,
                     count_where, first_lanes, greatest_lane, integer, integers_less, lane, lanes_in,
                     less, load_nth, load_some, maximum, minimum, popcount, real, splat, store,
                     store_up_to, unrolled, vectors_in)
@@ -75,22 +75,20 @@ cdef inline real select(const real* values, Py_ssize_t count, Py_ssize_t rank,
         # Aim a little towards the middle, so that `rank` tends to fall in the smaller part.
         sample_rank = <Py_ssize_t>(rank * (SAMPLE - 2.0) / count) + 1
         pivot = splat(select_among_few(sample, SAMPLE, sample_rank))
-        below = not_above = kept = 0
+        below = kept = 0
         for v in range(vectors_in(count)):
-            chunk = load_nth(values, v, count, INFINITE)
-            below += popcount(bits(less(chunk, pivot)))
-            not_above += popcount(bits(at_most(chunk, pivot)))
+            below += popcount(bits(less(load_nth(values, v, count, INFINITE), pivot)))
         if rank < below:
             for v in range(vectors_in(count)):
                 chunk = load_nth(values, v, count, INFINITE)
                 kept = append(scratch, kept, chunk, bits(less(chunk, pivot)))
-        elif rank >= not_above:
+        else:
             for v in range(vectors_in(count)):
                 chunk = load_nth(values, v, count, -INFINITE)
                 kept = append(scratch, kept, chunk, bits(less(pivot, chunk)))
-            rank -= not_above
-        else:
-            return lane(pivot, 0)
+            rank -= count - kept
+            if rank < 0:
+                return lane(pivot, 0)
         values, count = scratch, kept
     return select_among_few(values, count, rank)
 

@@ -21,7 +21,7 @@ from .wave_answers cimport answer_wave, begin_wave, new_wave
 
 
 cdef enum:
-    ROUTED_TOGETHER = 8  # independent descents hide each other's latency
+    ROUTED_TOGETHER = 16  # independent descents hide each other's latency
     MOST_SORTED = 1 << 18
     LEAST_SORTED = 64
     LOOK_AHEAD = 16  # queries
@@ -130,7 +130,9 @@ cdef inline Py_ssize_t send_queries(const Index* index, const Search* search, Py
         query = queries + routed[i].query * index.d
         if routed[i].formula == RESCALED and not is_ordinary(index, query, 1):
             break
-        prefetch(queries + routed[min(i + WAVE, left - 1)].query * index.d)
+        coming = queries + routed[min(i + WAVE, left - 1)].query * index.d
+        prefetch(coming)
+        prefetch(coming + index.d - 1)
         prefetch_result(search, start + routed[i].query)
         join_wave(wave, query, 1, index.d, start + routed[i].query, 0, routed[i].home)
     return answer_wave(index, search, wave, best) if count else 0

@@ -10,8 +10,8 @@ from libc.stdint cimport int32_t
 from .memory cimport Arena, carve
 from .neighbor_ties cimport row_of, tag_of, tags_from
 from .pack cimport pack
-from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, less, load, real, round_up, splat,
-                    store, vectors_in)
+from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, less, load, prefetch, real, round_up,
+                    splat, store, vectors_in)
 from .structs cimport NO_MISSING, Arrangement, Index
 
 
@@ -109,9 +109,11 @@ cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:
     tree.depth = tree.shared_levels = 0
     while <Py_ssize_t>1 << tree.depth < tree.leaves:
         tree.depth += 1
-    # Enough subtrees for the threads, each short enough to let Ctrl-C through.
+    # Enough subtrees for the threads, and more if they are large, for a thread that falls behind.
+    # Each is short enough to let Ctrl-C through.
     while tree.shared_levels < tree.depth and (
             1 << tree.shared_levels < index.build_threads
+            or 1 << tree.shared_levels < 4 * (index.build_threads - 1) < index.n >> 14
             or index.n * index.d >> tree.shared_levels > 1 << 21):
         tree.shared_levels += 1
     tree.tiers = max(tree.depth - 1, 0) // FAN_LEVELS + 1
@@ -135,6 +137,9 @@ cdef inline bint load_rows(Index* index, const real* X, Py_ssize_t first,
     cdef real* columns = tree.columns + first
     cdef Py_ssize_t width = count + STRIP * (first + count == index.n)
     cdef unsigned finite = ALL_LANES
+    if index.d < LANES:  # The processor does not foresee the partial loads of narrow rows.
+        for line in range(count * index.d * sizeof(real) // 64):
+            prefetch(<char*>(X + first * index.d) + 64 * line)
     pack(X + first * index.d, count, width, index.d, columns, tree.stride)
     for column in range(index.d):
         for v in range(vectors_in(count)):
