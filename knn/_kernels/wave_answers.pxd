@@ -8,11 +8,11 @@ from .collector cimport (Best, begin_query, can_reuse_answer, finish_query, note
                          place_of, reuse_answer, trim_to_k)
 from .neighbor_ties cimport row_of
 from .pack cimport transpose
-from .packet cimport (INSERTED_TOGETHER, Packet, begin_packet, insert_together, key_limit,
-                      suits_packets, write_packet)
+from .packet cimport (INSERTED_TOGETHER, MOST_PACKET_K, Packet, begin_packet, insert_together,
+                      key_limit, suits_packets, write_packet)
 from .select cimport append, insert_keys
 from .simd cimport (INFINITE, LANES, Vector, at_most, bits, ceil_div, first_lanes, lanes_in, load,
-                    load_some, real, splat, store, unrolled, vectors_in)
+                    load_some, minimum, real, splat, store, unrolled, vectors_in)
 from .structs cimport BY_WAVE, NO_MISSING, Index, Search
 from .tree_layout cimport STRIP, Tree
 from .wave cimport BOX_BITS, MOST_WAVE_COLUMNS, MOST_WAVE_K, WAVE, Lists, Wave, run_wave, same_point
@@ -33,7 +33,9 @@ cdef inline Py_ssize_t wanted_count(const Search* search) noexcept nogil:
 cdef inline Wave* new_wave(const Index* index, const Search* search,
                            Py_ssize_t count) noexcept nogil:
     """Memory for `free`. NULL if there is none, or if waves do not suit these `count` queries."""
-    if (count < LEAST_IN_WAVE or index.d > MOST_WAVE_COLUMNS or wanted_count(search) > MOST_WAVE_K
+    # On a line a walk opens so few leaves that a wave gains only by its packets.
+    cdef Py_ssize_t most_k = <Py_ssize_t>MOST_WAVE_K if index.d > 1 else <Py_ssize_t>MOST_PACKET_K
+    if (count < LEAST_IN_WAVE or index.d > MOST_WAVE_COLUMNS or wanted_count(search) > most_k
             or index.leaf_size > 4 * STRIP or (<Tree*>index.store).depth > BOX_BITS
             or index.metric.missing != NO_MISSING or search.groups != NULL):
         return NULL
@@ -66,34 +68,44 @@ cdef inline Py_ssize_t longest_list(const Lists* lists, const int32_t* points) n
     return longest
 
 
-cdef inline unrolled load_across(const Lists* lists, const real* values, const int32_t* points,
-                                 Py_ssize_t offset, Vector* square) noexcept nogil:
-    """Vector j gets item `offset + j` of the list of each lane's point, or infinity."""
-    for i in range(LANES):
-        start = lists.starts[points[i]] + offset
-        square[i] = load_some(values + start, lanes_in(lists.starts[points[i] + 1] - start),
-                              splat(INFINITE))
-    transpose(square)
+cdef inline Vector load_list(const Lists* lists, const real* values, Py_ssize_t point,
+                             Py_ssize_t v) noexcept nogil:
+    """Vector `v` of a point's keys or rows, with infinity past their end."""
+    cdef Py_ssize_t start = lists.starts[point] + v * LANES
+    return load_some(values + start, lanes_in(lists.starts[point + 1] - start), splat(INFINITE))
 
 
 cdef inline void tighten_bounds(Wave* wave, Py_ssize_t k) noexcept nogil:
-    """Lower each bound to the k-th key of its list. Keys alone are far quicker to insert."""
+    """Lower each bound to the k-th key of its list, or to a little above if the list is long.
+
+    Keys alone are far quicker to rank than with their rows. They go in bins, as the home's did.
+    """
+    cdef const Lists* found = &wave.found
     cdef Vector[MOST_WAVE_K] least
     cdef Vector[LANES] square
     cdef int32_t[LANES] points
+    cdef Py_ssize_t v, bins = vectors_in(2 * k + 8)  # in vectors
     for block in range(vectors_in(wave.n_points)):
         for i in range(LANES):
             points[i] = <int32_t>min(block * LANES + i, wave.n_points - 1)
         for slot in range(k):
             least[slot] = load(wave.bounds + block * LANES)
-        for v in range(vectors_in(longest_list(&wave.found, points))):
-            load_across(&wave.found, wave.found.keys, points, v * LANES, square)
+        n_vectors = vectors_in(longest_list(found, points))
+        for first in range(min(n_vectors, bins)):
+            for i in range(LANES):
+                square[i] = load_list(found, found.keys, points[i], first)
+            v = first + bins
+            while v < n_vectors:
+                for i in range(LANES):
+                    square[i] = minimum(square[i], load_list(found, found.keys, points[i], v))
+                v += bins
+            transpose(square)
             insert_keys(least, k, square)
         store(wave.bounds + block * LANES, least[k - 1])
 
 
 cdef inline void narrow_lists(Wave* wave, Py_ssize_t k) noexcept nogil:
-    """Keep the rows within the bounds, and of a crowd that ties for the last place, the lowest."""
+    """Keep the rows within the bounds. If ties leave a crowd, keep only its best k."""
     cdef const Lists* found = &wave.found
     cdef Lists* kept = &wave.narrowed
     cdef Py_ssize_t first, count = 0
@@ -133,8 +145,11 @@ cdef inline void answer_in_packets(const Index* index, const Search* search, Wav
                                         row_of(wave.own_rows[first + i]))
         longest = longest_list(lists, points)
         for v in range(vectors_in(longest)):
-            load_across(lists, lists.keys, points, v * LANES, keys)
-            load_across(lists, lists.rows, points, v * LANES, rows)
+            for i in range(LANES):
+                keys[i] = load_list(lists, lists.keys, points[i], v)
+                rows[i] = load_list(lists, lists.rows, points[i], v)
+            transpose(keys)
+            transpose(rows)
             for some in range(ceil_div(lanes_in(longest - v * LANES), INSERTED_TOGETHER)):
                 i = some * INSERTED_TOGETHER
                 insert_together(&packet, keys + i, rows + i,
