@@ -10,8 +10,8 @@ from libc.stdint cimport int32_t
 from .memory cimport Arena, carve
 from .neighbor_ties cimport row_of, tag_of, tags_from
 from .pack cimport pack
-from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, less, load, prefetch, real, round_up,
-                    splat, store, vectors_in)
+from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, less, load, prefetch, real,
+                    round_up, splat, store, vectors_in)
 from .structs cimport NO_MISSING, Arrangement, Index
 
 

@@ -110,7 +110,7 @@ cdef inline unrolled measure_cells(const Index* index, bint spatial, Tile tile,
                                    Vector* keys) noexcept nogil:
     """The `spatial` case, of squares in three columns, is compiled without a loop."""
     cdef Metric three
-    three.n_terms = 3
+    three.n_terms, three.weights = 3, index.metric.weights
     if spatial:
         measure(<Squares*>NULL, &three, tile, keys)
     elif index.metric.formula == SQUARES:
