@@ -21,8 +21,10 @@ from .wave cimport BOX_BITS, MOST_WAVE_COLUMNS, MOST_WAVE_K, WAVE, Lists, Wave, 
 cdef enum:
     LEAST_IN_WAVE = 16  # queries
     LONGEST_PAUSE = 4096  # queries
-    LEAST_NARROWED_K = 3  # Below it, the lists are short as they come.
-    MOST_TIED = 5  # rows past the k-th, that a narrowed list may keep
+    # Lists are narrowed from this k, or for a smaller one if they average more than so many rows.
+    LEAST_NARROWED_K = 3
+    SHORT_LIST = 8
+    MOST_TIED = 24  # rows past the k-th that a narrowed list may keep, as cutting them costs more
 
 
 cdef inline Py_ssize_t wanted_count(const Search* search) noexcept nogil:
@@ -197,7 +199,7 @@ cdef inline Py_ssize_t answer_wave(const Index* index, const Search* search, Wav
     cdef Py_ssize_t k = wanted_count(search)
     cdef const Lists* lists = &wave.found
     run_wave(index, wave, k)
-    if k >= LEAST_NARROWED_K:
+    if k >= LEAST_NARROWED_K or k and lists.starts[wave.n_points] > SHORT_LIST * wave.n_points:
         tighten_bounds(wave, k)
         narrow_lists(wave, k)
         lists = &wave.narrowed
