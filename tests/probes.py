@@ -1,6 +1,10 @@
 """Every private name of knn that the tests use, so that moving one changes only this file."""
 
+import contextlib
 import gc
+import math
+import types
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -9,7 +13,7 @@ import knn
 from knn._data import scaling
 from knn._learning import optimization
 from knn._runtime import dispatch, limits, native_index, pool, progress, records, threads
-from knn._search import choice, compiled, rows as held_rows, split
+from knn._search import choice, compiled, rows as held_rows, sieve, split
 from knn._voting import poll
 from knn.indexes import parts_of
 from knn.storage import container, json_values
@@ -26,8 +30,8 @@ HELPER_COUNT = "knn._runtime.pool.helper_count()"  # for a script
 def paths_taken(index, Q, k):
     """The paths that gave the answers of `index.query(Q, k, n_jobs=1)`.
 
-    They are among "packet", "screen", "scan", "walk" and "far". A query that a packet or the screen
-    gave up counts for the path that then answered it.
+    They are among "packet", "sieve", "screen", "scan", "walk" and "far". A query that one path gave
+    up counts for the path that then answered it.
     """
     searcher, count = parts_of(index)[1], len(index if Q is None else np.atleast_2d(Q))
     queries = None if Q is None else np.ascontiguousarray(np.atleast_2d(Q), index.dtype)
@@ -39,6 +43,73 @@ def paths_taken(index, Q, k):
 def effort(index, Q, k):
     """The exact measuring that a query takes on average, in rows of a plain scan."""
     return parts_of(index)[1].effort(Q, k)
+
+
+@contextlib.contextmanager
+def forced_sieves(width=None, compares_codes=None, axes=None, persists=True, limits_memory=False):
+    """Make brute force build a sieve at its first counted query, however little it would gain.
+
+    `axes(rows, count)` stands in for the principal axes. Codes can be compared only where they are
+    stored by row. A sieve that `persists` is not given up in a search that it slows.
+    Yields a list that gets each sieve's number of rows.
+    """
+    built = []
+
+    def build_of(name, bits):
+        loops = dispatch.build_of(name, bits)
+
+        class Forced(loops.NativeSieve):
+            def __init__(self, native, *arguments):
+                super().__init__(native, *arguments)
+                self.by_row = loops.describe_grid(native)[1]
+                built.append(len(np.asarray(native)))
+
+            def attach(self, judged, work, screen_work):
+                codes = judged if compares_codes is None else compares_codes and self.by_row
+                super().attach(codes, work, math.inf if persists else screen_work)
+
+        return types.SimpleNamespace(**vars(loops) | {"NativeSieve": Forced})
+
+    with (
+        mock.patch.multiple(compiled, FEWEST_QUERIES=0, is_due=lambda *_: True),
+        mock.patch.multiple(
+            sieve,
+            build_of=build_of,
+            _is_noise=lambda _: False,
+            _principal_axes=axes or sieve._principal_axes,
+            _WIDTHS=(width,) if width else sieve._WIDTHS,
+            _MOST_MEMORY=sieve._MOST_MEMORY if limits_memory else math.inf,
+            _MOST_WORK=math.inf,
+        ),
+    ):
+        yield built
+
+
+def with_sieve(index, **options):
+    """The index, with a sieve if its grid allows one. The options are those of `forced_sieves`."""
+    with forced_sieves(**options):
+        parts_of(index)[1].nearest_of(np.zeros(1, np.int64), 1, None)
+    return index
+
+
+def sieve_bytes(index):
+    """The memory of the index's sieve, or 0 if it has none."""
+    held = parts_of(index)[1]._sieve
+    return held.nbytes if held else 0
+
+
+def bytes_with_sieve(index):
+    return parts_of(index)[1].native.nbytes + sieve_bytes(index)
+
+
+def watch_sieve(index):
+    """A weak reference to a forced sieve."""
+    return weakref.ref(parts_of(index)[1]._sieve)
+
+
+def fail_sieves(monkeypatch, error):
+    """Make every sieve's build raise this error once its memory is allocated."""
+    monkeypatch.setattr(sieve, "run", mock.Mock(side_effect=error))
 
 
 def takes_shortcut(function, *arguments, **options):

@@ -4,104 +4,54 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from distortions import (
+    DISTORTIONS,
+    HAS_SCREEN,
+    SCREEN,
+    TOP_CODE,
+    all_equal,
+    assert_same_searches,
+    some_weights,
+)
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_array_equal
-from probes import INSTRUCTION_SET, paths_taken
+from probes import paths_taken, with_sieve
 from reference import assert_same, distances, nearest
 
 import knn
 
-HAS_SCREEN = INSTRUCTION_SET != "baseline"  # It needs products of bytes.
-SCREEN = "screen" if HAS_SCREEN else "scan"
-TOP_CODE = 255 if INSTRUCTION_SET == "avx512" else 180
 
-
-def outlier(rng, X, Q):
-    X[rng.integers(len(X), size=3)] *= 1e7
-    Q[0] = X[np.abs(X).max(axis=1).argmax()] + 1
-    return X, Q
-
-
-def one_huge_column(rng, X, Q):
-    scales = np.append(1e6, np.ones(X.shape[1] - 1))
-    return X * scales, Q * scales
-
-
-def queries_outside(rng, X, Q):
-    return X, Q * 10 ** rng.uniform(0, 6, (len(Q), 1))
-
-
-def near_equal_distances(rng, X, Q):
-    return X / np.linalg.norm(X, axis=1, keepdims=True), Q * 10 ** rng.uniform(-9, -1, (len(Q), 1))
-
-
-def all_equal(rng, X, Q):
-    return np.broadcast_to(Q[0], X.shape), Q
-
-
-def heavy_tails(rng, X, Q):
-    return np.exp(2 * X), np.exp(2 * Q)
-
-
-def tight_clusters(rng, X, Q):
-    centres = X[: rng.choice([3, 30, 300])] * 10 ** rng.uniform(1, 5)
-    return (rows + centres[rng.integers(len(centres), size=len(rows))] for rows in (X, Q))
-
-
-def between_codes(rng, X, Q):
-    """Values at the rounding boundaries of the grid: the worst residuals."""
-    X, Q = (np.rint(12 * rows) + 90.5 + rng.choice([-1e-3, 1e-3], rows.shape) for rows in (X, Q))
-    X[: len(X) // 3] = rng.choice([0, TOP_CODE], (len(X) // 3, X.shape[1]))  # Each column spans it.
-    return X, Q
-
-
-def approaching(rng, X, Q):
-    return X[np.argsort(-np.linalg.norm(X, axis=1))], Q / 100
-
-
-def offset(rng, X, Q):
-    return X / 100 + 1e4, Q / 100 + 1e4
-
-
+@pytest.mark.parametrize("distort", DISTORTIONS)
 @pytest.mark.parametrize(
-    "distort",
+    ("sizes", "widths", "counts", "examples"),
     [
-        outlier,
-        one_huge_column,
-        queries_outside,
-        near_equal_distances,
-        all_equal,
-        heavy_tails,
-        tight_clusters,
-        between_codes,
-        approaching,
-        offset,
+        ([3001, 400, 800, 20_000], [6, 9, 16, 50], [40], 25),
+        # From 192 columns, codes are stored by row, and only enough queries have them packed.
+        ([1001, 400, 2113], [193, 191, 192, 198, 211, 256, 303], [41, 1, 2, 3, 4, 5, 7], 12),
     ],
+    ids=["narrow", "wide"],
 )
-def test_the_screen_loses_no_neighbour(distort):
+def test_the_screen_loses_no_neighbour(distort, sizes, widths, counts, examples):
     paths = Counter()
 
-    @settings(max_examples=25, deadline=None, derandomize=True, database=None)
+    @settings(max_examples=examples, deadline=None, derandomize=True, database=None)
     @given(
         seed=st.integers(0, 2**32),
-        n=st.sampled_from([3001, 400, 800, 20_000]),
-        d=st.sampled_from([6, 9, 16, 50]),
+        n=st.sampled_from(sizes),
+        d=st.sampled_from(widths),
+        count=st.sampled_from(counts),
         k=st.sampled_from([1, 4, 30]),
         dtype=st.sampled_from([np.float32, np.float64]),
         weighted=st.booleans(),
         metric=st.sampled_from(["euclidean", "manhattan"]),
     )
-    def compare(seed, n, d, k, dtype, weighted, metric):
+    def compare(seed, n, d, count, k, dtype, weighted, metric):
         rng = np.random.default_rng(seed)
-        X, Q = distort(rng, rng.normal(size=(n, d)), rng.normal(size=(40, d)))
+        X, Q = distort(rng, rng.normal(size=(n, d)), rng.normal(size=(count, d)))
         X = X.astype(dtype)
-        params = {"w": rng.choice([0, 0.01, 1, 7], d) + np.eye(d)[0]} if weighted else {}
+        params = {"w": some_weights(rng, d)} if weighted else {}
         screened, judge = knn.BruteForce(X, metric, **params), knn.KDTree(X, metric, **params)
-        expected = judge.query(Q, k)
-        assert_same(screened.query(Q, k), expected)
-        radii = expected[0][:, -1]
-        assert_same(screened.query(Q, k, max_distance=radii), expected)
-        assert_same(screened.query_radius(Q, radii), judge.query_radius(Q, radii))
+        assert_same_searches(screened, judge, Q, k)
         paths.update(paths_taken(screened, Q, k))
 
     compare()
@@ -118,7 +68,7 @@ def test_ordinary_rows_are_all_screened(metric, dtype):
     assert_array_equal(index.query(Q, 5)[1], nearest(distances(Q, X, metric), 5)[1])
 
 
-@pytest.mark.parametrize("d", [6, 16, 50])
+@pytest.mark.parametrize("d", [6, 16, 50, 203])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_the_nearest_row_survives_the_worst_rounding_in_every_column(metric, d):
     """Rounding adds nearly a step a column to the distance of row 0, and none to that of row 1."""
@@ -153,3 +103,9 @@ def test_rough_keys_lose_no_neighbour_to_the_order_of_a_sum(metric, dtype):
         found = (kind(X, metric).query(np.zeros(150), k) for kind in (knn.BruteForce, knn.KDTree))
         assert_same(*found)
         assert paths_taken(knn.BruteForce(X, metric), np.zeros(150), k) == {SCREEN}
+
+
+def test_a_sieve_is_built_only_where_there_is_a_screen():
+    X = np.random.default_rng(0).normal(size=(3000, 16))
+    index = with_sieve(knn.BruteForce(X))
+    assert paths_taken(index, X[:5], 3) == {"sieve" if HAS_SCREEN else "scan"}
