@@ -1,10 +1,10 @@
 """Choose between the tree and brute force by trying a few searches on the data.
 
 Real data often has fewer dimensions than columns, so its width says little. The trials count work
-and not time, which makes the choice repeatable. The costs are nanoseconds a query, fitted to
-`python -m benchmarks.choice`; only their ratios matter.
+and not time, which makes the choice repeatable. `python -m benchmarks.choice` measures it.
 """
 
+import contextlib
 import math
 
 import numpy as np
@@ -19,9 +19,7 @@ from knn._search.split import Split
 
 ALGORITHMS = ("auto", "kd_tree", "brute", "ball_tree")
 _K = 5
-_TRIALS = 24
-_LEAST_STEP = 8
-_SAMPLE_CELLS = 1 << 16
+_MOST_TRIALS = 16
 _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the cost of building.
 _CACHE_BYTES = 1 << 24
 _MOST_INCOMPLETE = 0.25  # of the rows, or thrice that in a wide table: benchmarks/missing_cells.py
@@ -66,49 +64,81 @@ def build_with_missing(
 
 def _suits_a_tree(n: int, d: int) -> bool | None:
     """The answer where the shape decides, or where a trial would cost more than a wrong choice."""
-    if d <= 5:
-        return True
-    return d <= 8 if n < 1000 or n < 64 * d else None
+    if d <= 8:
+        return n >= 40 * d * d
+    return False if n < 2000 + 100 * d else None
 
 
 def _build_faster(
     fitted: FittedMetric, rows: Floats, leaf_size: int | None, n_jobs: int | None
 ) -> Scan:
-    n, d = rows.shape
-    screen_cost = 170 * math.log2(n / 200) + n * (0.015 + 0.0014 * d)
-    row_cost = (d + 2) * rows.itemsize * 0.0045
-    step = max(_LEAST_STEP, n // max(_SAMPLE_CELLS // d, 1024))
-    while True:
-        # These lie between the sampled rows, as new queries would.
-        trials = rows[(np.arange(_TRIALS) * (n // step) // _TRIALS) * step + step // 2]
-        try:
-            sample = Tree(fitted, rows[::step].copy(), n_jobs, leaf_size)
-            tree_cost = _tree_cost(rows, sample, trials)
-            del sample
-        except RowError:  # The real build names the fault by its own row.
-            return _build_scan(fitted, rows, n_jobs)
-        # A small sample flatters the tree, so only a loss is taken on its word.
-        if step <= 2 * _LEAST_STEP or tree_cost > screen_cost + n * row_cost:
-            break
-        step = max(_LEAST_STEP, step // 8)
-    if tree_cost >= min(screen_cost, n * row_cost):
-        scan = _build_scan(fitted, rows, n_jobs)
-        # Short of a sure loss, it depends on how well the screen does on this data.
-        is_lost = tree_cost > screen_cost + n * row_cost
-        if is_lost or tree_cost > screen_cost + scan.effort(trials, _K + 1) * row_cost:
-            return scan
-        del scan
-    return Tree(fitted, rows, n_jobs, leaf_size)
+    """Judge the tree by a sample. If that leaves doubt, build brute force and try it too."""
+    n = len(rows)
+    step, count = max(32, math.isqrt(n) // 4), min(_MOST_TRIALS, n // 400)
+    # These lie between the sampled rows, as new queries would.
+    trials = rows[np.arange(count) * (n // step) // count * step + step // 2]
+    try:
+        sample = Tree(fitted, rows[::step].copy(), n_jobs, leaf_size)
+        effort, nearest, kth = _try(sample, trials, _K)
+    except RowError:  # The real build names the fault by its own row.
+        return _build_scan(fitted, rows, n_jobs)
+    # Near 1 in many dimensions. A power of each is a cautious guess at how `kth` will shrink.
+    ratios = _ratios(fitted, nearest, kth)
+    effort = _grown(effort, len(sample), step, [ratio**5 for ratio in ratios])
+    if not _scan_wins(fitted, rows, effort, 0):
+        return Tree(fitted, rows, n_jobs, leaf_size)
+
+    scan = _build_scan(fitted, rows, n_jobs)
+    if _scan_wins(fitted, rows, effort, n) and sum(ratios) / count > 0.7:
+        return scan
+    # A sample misses small clusters, so it is searched again within the true distances.
+    with contextlib.suppress(RowError):
+        measured, _, radii = _try(scan, trials, _K + 1)
+        effort = _try(sample, trials, _K, radii)[0]
+        effort = _grown(effort, len(sample), step, _ratios(fitted, radii, kth))
+        if not _scan_wins(fitted, rows, effort, measured):
+            del scan
+            return Tree(fitted, rows, n_jobs, leaf_size)
+    return scan
 
 
-def _tree_cost(rows: Floats, sample: Scan, trials: Floats) -> float:
+def _try(
+    searcher: Scan, trials: Floats, k: int, radii: Floats | None = None
+) -> tuple[float, Floats, Floats]:
+    """The mean effort, as in `Scan.effort`, and each trial's first and k-th distances."""
+    total, every = np.zeros(1, np.int64), slice(0, len(trials))
+    distances = searcher.search(trials, every, k, 1, "X", radii=radii, effort=total)[0]
+    return int(total[0]) / len(trials), distances[:, 0], distances[:, -1].copy()
+
+
+def _ratios(fitted: FittedMetric, near: Floats, far: Floats) -> list[float]:
+    """Of lengths, even if the metric gives their squares."""
+    power = 1 / fitted.p if fitted.root in ("none", "cosine") else 1
+    pairs = zip(near.tolist(), far.tolist(), strict=True)
+    return [(a / b) ** power if a < b else float(b > 0) for a, b in pairs]
+
+
+def _grown(effort: float, size: int, growth: int, shrinkages: list[float]) -> float:
+    """The effort in a tree of `growth` times as many rows, where each trial's radius so shrinks.
+
+    It grows as fast as the rows if the radius stays, and hardly at all if that falls to nothing.
+    It grows faster if the search already opens much of the tree.
+    """
+    opened = effort / size
+    factors = [math.pow(growth, min(1, shrinkage + opened / 4)) for shrinkage in shrinkages]
+    return effort * sum(factors) / len(factors)
+
+
+def _scan_wins(fitted: FittedMetric, rows: Floats, tree_effort: float, scan_effort: float) -> bool:
+    """Compare the costs of a query, in which a byte that the plain scan measures costs 1."""
     n, d = rows.shape
-    effort, size = sample.effort(trials, _K), float(len(sample))
-    while size < n:
-        # The larger the share of a tree that a search opens, the faster that grows with the rows.
-        growth = min(2, n / size)
-        effort *= growth ** (1 if effort > size else 0.1 + 0.6 * effort / size)
-        size *= growth
-    search = effort * (d * rows.itemsize * 0.0105 + 0.25) * (1 + (rows.nbytes > _CACHE_BYTES))
-    build = math.log2(n / 32) * (d + 3) * rows.itemsize * 0.04
-    return 100 + search + _ROWS_PER_QUERY * build
+    row = d * rows.itemsize
+    powers = 25 * row if fitted.p % 1 > 0 else 0  # These take logarithms.
+    # The tree fetches its rows for one query at a time, and moves them at each level of its build.
+    tree = tree_effort * (row * (6 if rows.nbytes > _CACHE_BYTES else 3) + powers)
+    tree += 100 * row * _ROWS_PER_QUERY
+    if fitted.p not in (1, 2) or fitted.flags is not None:  # There is no screen.
+        return n * (row + powers) < tree
+    # The screen reads all the codes, and then fetches rows. Even at best it keeps some for a while.
+    measuring = max(42_000 * math.log2(n / 200), min(2 * scan_effort, n) * row)
+    return n * (d + 10) / 3 + measuring < tree
