@@ -11,6 +11,7 @@ import numpy as np
 
 from knn._metrics.fitted import FittedMetric
 from knn._metrics.missing_cost import find_missing
+from knn._runtime.dispatch import INSTRUCTION_SET
 from knn._runtime.errors import RowError
 from knn._runtime.types import Floats
 from knn._search.compiled import FEW_ROWS, Scan, Tree
@@ -22,6 +23,8 @@ _K = 5
 _MOST_TRIALS = 16
 _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the cost of building.
 _CACHE_BYTES = 1 << 24
+# Against the tree. AVX2 has no single instruction for a dot product of bytes.
+_SCREEN_COST = {"avx512": 1, "avx2": 2}.get(INSTRUCTION_SET)
 _MOST_INCOMPLETE = 0.25  # of the rows, or thrice that in a wide table: benchmarks/missing_cells.py
 
 
@@ -64,7 +67,7 @@ def build_with_missing(
 
 def _suits_a_tree(n: int, d: int) -> bool | None:
     """The answer where the shape decides, or where a trial would cost more than a wrong choice."""
-    if d <= 8:
+    if d <= 7:
         return n >= 40 * d * d
     return False if n < 2000 + 100 * d else None
 
@@ -134,11 +137,12 @@ def _scan_wins(fitted: FittedMetric, rows: Floats, tree_effort: float, scan_effo
     n, d = rows.shape
     row = d * rows.itemsize
     powers = 25 * row if fitted.p % 1 > 0 else 0  # These take logarithms.
-    # The tree fetches its rows for one query at a time, and moves them at each level of its build.
-    tree = tree_effort * (row * (6 if rows.nbytes > _CACHE_BYTES else 3) + powers)
-    tree += 100 * row * _ROWS_PER_QUERY
-    if fitted.p not in (1, 2) or fitted.flags is not None:  # There is no screen.
+    # The tree fetches rows for one query at a time. A short search shares them with the next.
+    is_cached = rows.nbytes <= _CACHE_BYTES or tree_effort * row <= _CACHE_BYTES / 16
+    tree = tree_effort * (row * (3 if is_cached else 6) + powers)
+    tree += 100 * row * _ROWS_PER_QUERY  # Its build, beyond that of brute force.
+    if not _SCREEN_COST or fitted.p not in (1, 2) or fitted.flags is not None:
         return n * (row + powers) < tree
     # The screen reads all the codes, and then fetches rows. Even at best it keeps some for a while.
     measuring = max(42_000 * math.log2(n / 200), min(2 * scan_effort, n) * row)
-    return n * (d + 10) / 3 + measuring < tree
+    return _SCREEN_COST * n * (d + 10) / 3 + measuring < tree

@@ -7,6 +7,8 @@ from probes import INSTRUCTION_SET, effort
 
 import knn
 
+needs_screen = pytest.mark.skipif(INSTRUCTION_SET == "baseline", reason="It has no screen.")
+
 
 @pytest.mark.parametrize(("rank", "kind"), [(2, knn.KDTree), (32, knn.BruteForce)])
 def test_the_index_is_chosen_by_the_data_and_not_its_width(rank, kind):
@@ -29,6 +31,7 @@ def clustered(n, d, clusters, spread):
     return rng.choice(centres, n) + spread * rng.standard_normal((n, d), np.float32)
 
 
+@needs_screen
 @pytest.mark.parametrize(("n", "d"), [(50_000, 384), (200_000, 384), (200_000, 64)])
 def test_a_few_tight_clusters_of_many_dimensions_get_brute_force(n, d):
     assert type(knn.build_index(clustered(n, d, 5, 0.01))) is knn.BruteForce
@@ -43,7 +46,7 @@ def test_clusters_too_small_to_show_in_a_sample_get_the_tree(metric):
     assert type(knn.build_index(clustered(60_000, 32, 1000, 0.01), metric)) is knn.KDTree
 
 
-@pytest.mark.skipif(INSTRUCTION_SET == "baseline", reason="It has no screen.")
+@needs_screen
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
 def test_copies_among_the_rows_do_not_hide_that_the_rest_are_noise(metric):
     rng = np.random.default_rng(7)
