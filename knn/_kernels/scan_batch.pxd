@@ -245,7 +245,7 @@ cdef inline Status scan_batches(Scan scan, const Index* index, const Search* sea
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK
     cdef bint sorts
-    cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 2 * index.d + 1) * sizeof(real))
+    cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 1) * sizeof(real) + index.d)
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_BATCHED, stop - start)
     space.screened, space.scanned = is_screened(index, search.k), 0
     space.sifting.sieve = <Sieve*>index.sieve if space.screened else NULL

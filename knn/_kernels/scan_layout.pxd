@@ -86,8 +86,6 @@ cdef inline Status build(Index* index, const void* X, void* scratch, int stage, 
         stored.rows = stored.copy if stored.copy else <real*>X
         if stored.regions.count:
             choose_grids(&stored.regions, index, <const real*>X)
-        if stored.regions.count == 1 and not stored.regions.grids.scale:
-            stored.regions.count = 0
     elif stage == 1:
         for part in range(start, stop):
             if not load_part(index, <const real*>X, part,

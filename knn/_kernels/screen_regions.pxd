@@ -19,6 +19,8 @@ cdef enum:
     LEAST_DIVIDED_ROWS = 8 * SAMPLED
     TRIED_ROWS = 128  # of the sample, as centres
     MOST_IN_ONE = 112  # of those; else the rest are wild rows, which one grid leaves out
+    LEAST_NOISY_COLUMNS = 8192  # In fewer, the screen gains even on noise: shape/wide-4096d.
+    NOISE_PAIRS = 32
     LEAST_SEPARATION = 5  # of the centres, in radii of the clusters
 
 
@@ -64,6 +66,8 @@ cdef inline void choose_grids(Regions* regions, const Index* index, const real* 
         sample[i] = X + i * index.n // SAMPLED * index.d
     if regions.count == 1:
         choose_grid(regions.grids, index, sample)
+        if not regions.grids.scale or is_wide_noise(regions.grids, index, sample):
+            regions.count = 0
         return
     for i in range(SAMPLED):
         region_of[i] = nearest_centre(regions, index, X, sample[i]).region
@@ -76,6 +80,25 @@ cdef inline void choose_grids(Regions* regions, const Index* index, const real* 
         for i in range(SAMPLED - 1, 0, -1):
             own[i] = own[i * count // SAMPLED]
         choose_grid(&regions.grids[region], index, own)
+
+
+cdef inline bint is_wide_noise(const Grid* grid, const Index* index,
+                               const real** sample) noexcept nogil:
+    """Whether distances vary by less than rounding may add to them, so that few can be ruled out.
+
+    Rounding may add 0.6 √d steps. Among independent columns they vary by about 35, whatever d is.
+    """
+    cdef real[NOISE_PAIRS] keys
+    cdef double distance, total = 0, squares = 0
+    if index.d < LEAST_NOISY_COLUMNS or not grid.squares:
+        return False
+    for v in range(NOISE_PAIRS // LANES):
+        pairs = sample + v * SAMPLED // (2 * NOISE_PAIRS) * LANES
+        store(keys + v * LANES, rough_keys(index, pairs, pairs + SAMPLED // 2, LANES))
+    for i in range(NOISE_PAIRS):
+        distance = length(keys[i], True) * grid.scale
+        total, squares = total + distance, squares + distance * distance
+    return squares - total * total / NOISE_PAIRS < NOISE_PAIRS * 0.36 * index.d
 
 
 cdef inline void find_centres(Regions* regions, const Index* index, const real* X) noexcept nogil:

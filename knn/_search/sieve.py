@@ -105,8 +105,8 @@ def _draw_sample(native: NativeIndex, k: int, step: float) -> _Sample:
     build_of("sieve_loops", 8 * rows.itemsize).place_on_grid(native, rows)
     rows -= (centre := rows.mean(axis=0))
     rows = rows.astype(np.float32, copy=False)
-    # A cell of the plain scan costs about as many products as it has bytes.
-    screen_work = d * (1 + native.dtype.itemsize * int(effort[0]) / (_TRIALS * n))
+    # A byte of a scattered row costs about six products, and of a plain scan under two.
+    screen_work = d * (1 + native.dtype.itemsize * min(6 * int(effort[0]) / (_TRIALS * n), 2))
     return _Sample(centre, rows, np.einsum("ij,ij->i", rows, rows), reaches, screen_work)
 
 
