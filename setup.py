@@ -22,6 +22,7 @@ KERNELS = {
     "knn._data.scaling_loops": (64,),
     "knn._learning.nca_loss": (32,),
     "knn._metrics.row_map_loops": (64,),
+    "knn._search.axes_loops": (32, 64),
     "knn._search.sieve_loops": (32, 64),
 }
 PLAIN_MODULES = [

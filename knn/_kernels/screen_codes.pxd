@@ -234,7 +234,7 @@ cdef inline double slack_of(const Grid* grid, Encoded query) noexcept nogil:
 
 cdef inline Encoded encode_query(const Grid* grid, const real* query,
                                  int32_t* words) noexcept nogil:
-    """Its codes, and then zeros to the end of a vector, which `score_row` needs."""
+    """Its codes, and then zeros to the end of a vector, which `multiply_pairs` needs."""
     cdef Encoded encoded = encode(grid, query, True, words)
     memset(<char*>words + grid.d, 0, 4 * query_words(grid) - grid.d)
     return encoded

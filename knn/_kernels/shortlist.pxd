@@ -30,7 +30,7 @@ cdef enum:
 
 cdef struct Shortlist:
     int32_t threshold
-    const int32_t* words
+    const int32_t* words  # the query's codes; NULL if the keys are rough ones, scaled to the grid
     const real* query
     Best* best
     real* keys  # between codes, of the rows that await measuring
@@ -79,9 +79,9 @@ cdef inline void set_limit(Shortlist* kept, double limit) noexcept nogil:
 
 cdef inline void begin_shortlist(Shortlist* kept, const Index* index, const Grid* grid,
                                  const real* query, Best* best, int32_t* words) noexcept nogil:
-    """Without room for the query's codes, its keys will be rough ones, scaled to the grid."""
     kept.words, kept.query, kept.best, kept.squares = words, query, best, grid.squares
-    kept.scale, kept.norm, kept.slack, kept.window = grid.scale, 0, 0, 1e-6
+    # Even for rough keys the slack is not 0, or a limit could underflow.
+    kept.scale, kept.norm, kept.slack, kept.window = grid.scale, 0, 1e-12, 1e-6
     if words:
         encoded = encode_query(grid, query, words)
         kept.norm, kept.slack = encoded.norm, slack_of(grid, encoded)

@@ -19,7 +19,7 @@ from .screen_codes cimport PANEL_ROWS, Grid, encode_query, placing_error, slack_
 from .select cimport append, sort_pairs
 from .shortlist cimport Shortlist, as_key, keep, make_room, threshold_for
 from .sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, FAN_BITS, GROUP_REALS, MOST_AXES,
-                            MOST_COORDINATES, Sieve, comparing_cost, home_cell, project,
+                            MOST_COORDINATES, Sieve, boxes_in, comparing_cost, home_cell, project,
                             projecting_words, sifting_cost)
 from .simd cimport (ALL_LANES, LANES, LARGEST, TILE_QUERIES, TILE_VECTORS, WORD_LANES, Vector,
                     Words, at_most, bits, ceil_div, first_lanes, load, load_words, lowest_bit,
@@ -36,7 +36,7 @@ cdef enum:
 
 
 cdef struct Sifter:
-    # One query's bars, which follow its shortlist's limit.
+    # One query. The first two follow its shortlist's limit.
     int32_t threshold
     real box_limit
     Py_ssize_t home  # a cell
@@ -59,9 +59,19 @@ cdef struct Sifting:
     double saved  # against the screen, in products of codes
 
 
+cdef struct Pair:
+    size_t query, lane  # of a batch, and of a panel
+
+
 cdef struct Chosen:
+    # The queries that have a box within reach.
     Py_ssize_t count
     uint8_t queries[MOST_SIFTED]
+
+
+cdef inline Pair pair_at(const Sifting* work, Py_ssize_t i) noexcept nogil:
+    cdef size_t number = row_of(work.pairs[i])
+    return Pair(number // PANEL_ROWS, number % PANEL_ROWS)
 
 
 cdef inline void lay_out_sifting(Sifting* work, const Index* index, Py_ssize_t n_queries,
@@ -121,17 +131,20 @@ cdef inline void begin_sifters(const Sifting* work, Py_ssize_t first, int count)
         sifter.home = home_cell(sieve, sifter.coordinates)
         encoded = encode_query(&sieve.grid, coordinates + i * width + BOX_COLUMNS, sifter.words)
         sifter.norm, sifter.slack = encoded.norm, slack_of(&sieve.grid, encoded)
-        set_bars(work, first + i)
+        follow_limit(work, first + i)
 
 
-cdef inline void set_bars(const Sifting* work, Py_ssize_t q) noexcept nogil:
-    """If the shortlist's limit is proven in the end, every neighbour has passed both."""
+cdef inline void follow_limit(const Sifting* work, Py_ssize_t q) noexcept nogil:
+    """If the shortlist's limit is proven in the end, every neighbour has passed both stages."""
     cdef const Shortlist* kept = &work.shortlists[q]
     cdef Sifter* sifter = &work.sifters[q]
-    cdef double reach = (sqrt(max(kept.limit, 0)) - kept.slack
-                         + sqrt(work.index.d) / work.sieve.axes.fineness
-                         + 2 * placing_error(grid_of(work.index)) + 0.01) * 1.0001
-    cdef double steps = (work.sieve.grid.scale * reach + sifter.slack) * 1.0001
+    # The allowances of docs/screen.md, in its order.
+    cdef double refining = sqrt(work.index.d) / work.sieve.axes.fineness
+    cdef double placing = placing_error(grid_of(work.index)), storing = placing
+    cdef double subtracting = 0.01, summing = 1.0001
+    cdef double reach = summing * (sqrt(max(kept.limit, 0)) - kept.slack
+                                   + refining + placing + storing + subtracting)
+    cdef double steps = summing * (work.sieve.grid.scale * reach + sifter.slack)
     sifter.box_limit = as_key(reach * reach if kept.limit >= 0 else -1)
     sifter.threshold = threshold_for(sifter.norm, steps * steps if kept.limit >= 0 else -1)
 
@@ -204,25 +217,24 @@ cdef inline Py_ssize_t compare_codes(const Sifting* work, const int32_t* rows,
     cdef const Grid* grid = grid_of(work.index)
     cdef const int32_t* codes[WORD_LANES]
     cdef const int32_t* queries[WORD_LANES]
-    cdef int32_t[WORD_LANES] bars, biases
+    cdef int32_t[WORD_LANES] thresholds, biases
     cdef Words products
     cdef Py_ssize_t within = 0
-    cdef size_t pair
     for v in range(ceil_div(count, WORD_LANES)):
         first = v * WORD_LANES
         for i in range(WORD_LANES):
-            pair = row_of(work.pairs[min(first + i, count - 1)])
-            kept, row = &work.shortlists[pair // PANEL_ROWS], rows[pair % PANEL_ROWS]
+            pair = pair_at(work, min(first + i, count - 1))
+            kept, row = &work.shortlists[pair.query], rows[pair.lane]
             codes[i], queries[i] = grid.codes + row * grid.words, kept.words
-            bars[i], biases[i] = kept.threshold, grid.biases[row]
+            thresholds[i], biases[i] = kept.threshold, grid.biases[row]
         multiply_pairs(BYTES, grid.words, codes, queries, count - first, 0, &products)
         products = products + load_words(biases)
-        passing = words_above(products, load_words(bars)) & first_rows(count - first)
+        passing = words_above(products, load_words(thresholds)) & first_rows(count - first)
         while passing:
             i = lowest_bit(passing)
             passing &= passing - 1
             work.pairs[within] = work.pairs[first + i]
-            kept = &work.shortlists[<size_t>row_of(work.pairs[within]) // PANEL_ROWS]
+            kept = &work.shortlists[pair_at(work, within).query]
             work.keys[within] = <real>(kept.norm - 2.0 * (<int32_t*>&products)[i])
             within += 1
     return within
@@ -236,13 +248,12 @@ cdef inline Py_ssize_t compare_roughly(const Sifting* work, const int32_t* rows,
     cdef real[LANES] limits
     cdef Vector scale = splat(<real>grid_of(work.index).scale)
     cdef Py_ssize_t within = 0
-    cdef size_t pair
     for v in range(vectors_in(count)):
         first = v * LANES
         for i in range(LANES):
-            pair = row_of(work.pairs[min(first + i, count - 1)])
-            kept = &work.shortlists[pair // PANEL_ROWS]
-            cells[i], queries[i] = row_at(work.index, rows[pair % PANEL_ROWS]), kept.query
+            pair = pair_at(work, min(first + i, count - 1))
+            kept = &work.shortlists[pair.query]
+            cells[i], queries[i] = row_at(work.index, rows[pair.lane]), kept.query
             limits[i] = as_key(kept.limit)
         keys = rough_keys(work.index, cells, queries, count - first)
         keys = minimum(keys * scale * scale, splat(LARGEST))
@@ -256,18 +267,17 @@ cdef inline void compare_pairs(const Sifting* work, const int32_t* rows,
                                Py_ssize_t count) noexcept nogil:
     """Offer the listed pairs to their shortlists."""
     cdef const Index* index = work.index
-    cdef size_t pair
     cdef Py_ssize_t within = (compare_codes(work, rows, count) if work.sieve.compares_codes
                               else compare_roughly(work, rows, count))
     for i in range(within):
-        pair = row_of(work.pairs[i])
-        keep(&work.shortlists[pair // PANEL_ROWS], work.keys[i], tag_of(rows[pair % PANEL_ROWS]))
+        pair = pair_at(work, i)
+        keep(&work.shortlists[pair.query], work.keys[i], tag_of(rows[pair.lane]))
     for i in range(within):
-        pair = row_of(work.pairs[i])
-        kept = &work.shortlists[pair // PANEL_ROWS]
+        pair = pair_at(work, i)
+        kept = &work.shortlists[pair.query]
         if kept.count >= kept.trim_at:
             make_room(index, kept, index.n, work.spare)
-            set_bars(work, pair // PANEL_ROWS)
+            follow_limit(work, pair.query)
             if kept.best.shrinking:  # Here a loose limit costs more than tightening it.
                 kept.trim_at = max(kept.count, kept.best.k) + kept.best.k // 4 + 2
 
@@ -290,7 +300,7 @@ cdef inline void sift_group(Sifting* work, int tier, Py_ssize_t group, const Cho
     """Every row under a group of boxes. A query's own group of cells is left to its first visit."""
     cdef Chosen[FAN] inside
     cdef Metric metric = work.index.metric
-    cdef Py_ssize_t present = ((work.sieve.cells - 1) >> (tier * FAN_BITS)) + 1 - group * FAN
+    cdef Py_ssize_t present = boxes_in(work.sieve, tier) - group * FAN
     if is_cancelled(work.search, FAN * CELL_ROWS * chosen.count * work.index.d):
         return
     metric.n_terms = BOX_COLUMNS
@@ -316,29 +326,36 @@ cdef inline void sift_group(Sifting* work, int tier, Py_ssize_t group, const Cho
             sift_cell(work, group * FAN + box, &inside[box])
 
 
+cdef inline void sift_homes(Sifting* work, Py_ssize_t count, bint whole_groups) noexcept nogil:
+    """Each query's own cell, or else the others of that cell's group."""
+    cdef Chosen chosen
+    cdef int shift = FAN_BITS if whole_groups else 0
+    chosen.count = 0
+    for q in range(count):
+        chosen.queries[chosen.count] = <uint8_t>q
+        chosen.count += 1
+        home = work.sifters[q].home >> shift
+        if q + 1 < count and work.sifters[q + 1].home >> shift == home:
+            continue
+        work.focus = work.sifters[q - chosen.count // 2].home
+        if whole_groups:
+            sift_group(work, 0, home, &chosen, True)
+        else:
+            sift_cell(work, home, &chosen)
+        chosen.count = 0
+
+
 cdef inline void sift(Sifting* work, const Search* search, Py_ssize_t count) noexcept nogil:
     """Offer every shortlist the rows that it may want: the nearest first, to tighten its limit."""
-    cdef Chosen chosen
-    work.search, chosen.count = search, 0
+    cdef Chosen every
+    work.search = search
     work.saved += <double>count * work.index.n * work.sieve.screen_work
     for t in range(ceil_div(count, TILE_QUERIES)):
         first = t * TILE_QUERIES
         begin_sifters(work, first, min(count - first, <Py_ssize_t>TILE_QUERIES))
-    for shift in range(0, 2 * 4, 4):
-        for q in range(count):
-            chosen.queries[chosen.count] = <uint8_t>q
-            chosen.count += 1
-            home = work.sifters[q].home >> shift
-            if q + 1 < count and work.sifters[q + 1].home >> shift == home:
-                continue
-            work.focus = work.sifters[q - chosen.count // 2].home
-            if shift:
-                sift_group(work, 0, home, &chosen, True)
-            else:
-                sift_cell(work, home, &chosen)
-            chosen.count = 0
+    sift_homes(work, count, False)
+    sift_homes(work, count, True)
     for q in range(count):
-        chosen.queries[q] = <uint8_t>q
-    if count:
-        chosen.count, work.focus = count, work.sifters[count // 2].home
-        sift_group(work, work.sieve.top_tier, 0, &chosen, False)
+        every.queries[q] = <uint8_t>q
+    every.count, work.focus = count, work.sifters[count // 2].home
+    sift_group(work, work.sieve.top_tier, 0, &every, False)

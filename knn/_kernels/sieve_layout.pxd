@@ -37,17 +37,21 @@ cdef struct Axes:
 
 cdef struct Sieve:
     Axes axes
-    const int32_t* order  # the row at each position
+    int32_t* order  # the row at each position
     Grid grid  # of the coordinates, by position
     # Tier 0 has the cells' boxes. A box of the next tier holds a group, and the last has one group.
     real* tiers[MOST_TIERS]
     int top_tier
     # The k-d tree that made the cells. It only says where a query should start.
-    const int32_t* cut_columns
-    const real* cut_values
+    int32_t* cut_columns
+    real* cut_values
     Py_ssize_t slots, cells
     bint compares_codes  # of the rows that pass; else their rough keys
     double work, screen_work  # for a query and a row, with and without it, judged from a sample
+
+
+cdef inline Py_ssize_t boxes_in(const Sieve* sieve, int tier) noexcept nogil:
+    return ((sieve.cells - 1) >> (tier * FAN_BITS)) + 1
 
 
 cdef inline double sifting_cost(Py_ssize_t width) noexcept nogil:

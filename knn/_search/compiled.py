@@ -17,6 +17,7 @@ from knn._search.sieve import FEWEST_QUERIES, build_sieve, is_due
 
 FEW_ROWS = 128  # A tree of no more rows is slower than a scan.
 _CALL_QUERIES = 8  # Reading the codes from memory, once a call, costs about so many queries.
+_MOST_K = 256  # With more neighbours, too many rows would pass a sieve.
 _USUAL_K = 10  # stands for a radius in judging a sieve
 
 
@@ -107,6 +108,8 @@ class Scan:
 
     def _expect(self, count: int, k: int, n_jobs: int | None) -> None:
         """Build a sieve once the queries, with these, are enough to repay it."""
+        if k > _MOST_K:
+            return
         self._queries += count + _CALL_QUERIES
         if (
             self._queries >= FEWEST_QUERIES
@@ -116,7 +119,7 @@ class Scan:
             and self._unsieved.acquire(blocking=False)
         ):
             # The search will name a bad row itself, and needs no sieve.
-            with contextlib.suppress(MemoryError, RowError):
+            with contextlib.suppress(MemoryError, RowError), np.errstate(under="ignore"):
                 self._sieve = build_sieve(self.native, k, n_jobs)
 
     def mapped(self, queries: Queries, name: str, n_jobs: int | None) -> Floats | None:

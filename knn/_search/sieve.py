@@ -1,7 +1,7 @@
 """Decide when brute force would gain from a sieve, and build it then. See docs/screen.md.
 
-Any axes are right, and good ones are merely faster: only `_as_integers` bears on the answers.
-Lengths are in steps of the index's 8-bit grid, and work is in products of two 8-bit codes.
+Nothing here can change an answer. Lengths are in steps of the index's 8-bit grid, and work is in
+products of two 8-bit codes.
 """
 
 import functools
@@ -15,25 +15,17 @@ from knn._metrics.table import named
 from knn._runtime.dispatch import build_of
 from knn._runtime.native_index import NativeIndex
 from knn._runtime.threads import run, thread_count
-from knn._runtime.types import Array, Floats
+from knn._runtime.types import Floats
+from knn._search.axes import as_integers, mixing, principal_axes, times
 
 FEWEST_QUERIES = 512  # that could repay any sieve
 _SAMPLE_ROWS = 1536
-_TRIALS = 16  # of those rows, which act as queries
+_TRIALS = 12  # of those rows, which act as queries
 _WIDTHS = (16, 32, 48, 64, 96, 128)
 _MOST_MEMORY = 1.5  # times the rows, for the whole index
 _MOST_WORK = 0.7  # of the screen's
 _LOOSENESS = 1.12  # of a search's limit on average, against the true k-th distance
 _EUCLIDEAN = FittedMetric(named("euclidean"), 2.0, "root")
-
-
-class Axes(NamedTuple):
-    """As `Axes` in _kernels/sieve_layout.pxd."""
-
-    pairs: Array  # by pair of columns, then by axis
-    shrinks: list[float]
-    fineness: float
-    centre: Floats
 
 
 class _Sample(NamedTuple):
@@ -59,13 +51,12 @@ def build_sieve(native: NativeIndex, k: int, n_jobs: int | None) -> object:
     step, by_row = loops.describe_grid(native)
     room = _MOST_MEMORY * n * d * native.dtype.itemsize - native.nbytes
     widths = [w for w in _WIDTHS if w < d + 16 and loops.size_of(n, d, w) <= room]
-    if not step or not widths or k >= n:
+    if not step or not widths:
         return None
     sample = _draw_sample(native, k, step)
     if _is_noise(sample):
         return None
-    axes = _principal_axes(sample.rows[_TRIALS:], widths[-1] - 1)
-    projected = sample.rows @ axes.T
+    axes, projected = principal_axes(sample.rows, widths[-1] - 1, n_jobs)
     # Rounding to 8 bits can move a distance by 0.6 √d steps.
     compares_codes = bool(by_row and np.median(sample.reaches) > 8 * math.sqrt(d))
     passed = {w: _share_passed(projected[:, : w - 1], sample) for w in widths}
@@ -75,21 +66,18 @@ def build_sieve(native: NativeIndex, k: int, n_jobs: int | None) -> object:
     )
     if work > _MOST_WORK * sample.screen_work:
         return None
-    mixing = _mixing(width - 1)
-    sets = [axes[: loops.BOX_WIDTH - 1], mixing @ axes[: width - 1]]
-    coordinates = _with_rest(projected[:, : width - 1] @ mixing.T, sample.squares)
+    rotation = mixing(width - 1)
+    sets = [axes[: loops.BOX_WIDTH - 1], times(rotation, axes[: width - 1])]
+    coordinates = _with_rest(times(projected[:, : width - 1], rotation.T), sample.squares)
     lows, highs = coordinates.min(axis=0), coordinates.max(axis=0)
     scale = loops.LEVELS / max(float(np.median(highs - lows)), 1)
     origins = (lows + highs - loops.LEVELS / scale) / 2
-    sieve = loops.NativeSieve(native, _as_integers(sets, sample.centre), origins, scale)
+    sieve = loops.NativeSieve(native, as_integers(sets, sample.centre, loops.LEVELS), origins, scale)
 
     boxed = np.empty((n, loops.BOX_WIDTH), native.dtype)
     run(functools.partial(sieve.project_rows, boxed), n, 50 + d * width / 150, n_jobs)
+    sieve.set_cells(NativeIndex.of(True, boxed, _EUCLIDEAN, loops.CELL, n_jobs, None, False))
     cells = -(-n // loops.CELL)
-    slots = 1 << (cells - 1).bit_length()
-    layout = np.empty(n, np.int32), np.zeros(slots, np.int32), np.zeros(slots, native.dtype)
-    NativeIndex.of(True, boxed, _EUCLIDEAN, loops.CELL, n_jobs, None, False).rows(layout)
-    sieve.set_cells(*layout)
     run(functools.partial(sieve.fill_cells, boxed), cells, loops.CELL * (20 + width / 2), n_jobs)
     sieve.attach(compares_codes, work, sample.screen_work)
     return sieve
@@ -118,17 +106,6 @@ def _is_noise(sample: _Sample) -> bool:
     return has_many_directions and bool(np.median(sample.reaches) ** 2 >= spread)
 
 
-def _principal_axes(rows: Floats, count: int) -> Floats:
-    """One round of subspace iteration, as more would cost more than they save.
-
-    The axes are orthogonal unit vectors, or shorter where the rows lack so many directions.
-    """
-    spanning = ((rows[:count] @ rows.T) @ rows).astype(float)
-    values, vectors = np.linalg.eigh(spanning @ spanning.T)
-    lengths = np.sqrt(np.maximum(values, 1e-12 * values[-1] + 1e-100))
-    return ((vectors / lengths).T[::-1] @ spanning).astype(np.float32)
-
-
 def _with_rest(projected: Floats, squares: Floats) -> Floats:
     """Add the length of what the axes miss."""
     rest = squares - np.einsum("ij,ij->i", projected, projected)
@@ -137,26 +114,5 @@ def _with_rest(projected: Floats, squares: Floats) -> Floats:
 
 def _share_passed(projected: Floats, sample: _Sample) -> float:
     trials, others = np.split(_with_rest(projected, sample.squares), [_TRIALS])
-    keys = sample.squares[:_TRIALS, None] + sample.squares[_TRIALS:] - 2 * trials @ others.T
+    keys = sample.squares[:_TRIALS, None] + sample.squares[_TRIALS:] - 2 * times(others, trials.T).T
     return float(np.mean(keys <= (_LOOSENESS * sample.reaches[:, None]) ** 2))
-
-
-def _mixing(size: int) -> Floats:
-    """A Hartley matrix: a rotation that spreads each axis over all, so that one grid suits them."""
-    angles = np.arange(size) * (2 * np.pi / size)
-    values = ((np.cos(angles) + np.sin(angles)) / math.sqrt(size)).astype(np.float32)
-    return values[np.outer(np.arange(size), np.arange(size)) % size]
-
-
-def _as_integers(sets: list[Floats], centre: Floats) -> Axes:
-    """From sets of axes, one a row, that lengthen no vector by more than their rounding."""
-    d = len(centre)
-    fineness = float(min(128, 4096 // math.sqrt(d)))
-    # A row lies within 256 √d steps of the centre, and its products must fit 31 bits.
-    length = min(30_000, 0.9 * 2**31 / (256 * fineness * math.sqrt(d)))
-    wholes = [np.pad(np.rint(axes * length), [(0, 1), (0, d % 2)]).astype(float) for axes in sets]
-    # These products are exact, and the largest eigenvalue's relative error is near 1e-15.
-    norms = [math.sqrt(max(np.linalg.eigvalsh(whole @ whole.T)[-1], 1)) for whole in wholes]
-    pairs = np.vstack(wholes).astype(np.int16).reshape(-1, (d + 1) // 2, 2).swapaxes(0, 1).copy()
-    centre = np.pad(np.rint(np.clip(centre, 0, 255) * fineness), (0, -d % 16))
-    return Axes(pairs, [(1 - 1e-9) / norm for norm in norms], fineness, centre)

@@ -1,6 +1,6 @@
 """The loops that build a sieve, and the owner of its memory. `sieve.py` directs them."""
 
-from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -9,15 +9,33 @@ from knn._kernels.memory cimport Arena, allocate, carve
 from knn._kernels.scan_layout cimport grid_of, regions_of, row_at
 from knn._kernels.screen_codes cimport (Grid, clamp, encode_rows, lay_out_grid, put_in_panel,
                                         steps_of)
-from knn._kernels.sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, FAN_BITS, GROUP_REALS,
-                                        MOST_AXES, Sieve, comparing_cost, project, projecting_words,
-                                        sifting_cost, starting_cost)
+from knn._kernels.sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, GROUP_REALS, MOST_AXES,
+                                        MOST_TIERS, Sieve, boxes_in, comparing_cost, project,
+                                        projecting_words, sifting_cost, starting_cost)
 from knn._kernels.simd cimport (CODE_LEVELS, INFINITE, LANES, TILE_QUERIES, ceil_div, load, maximum,
-                                minimum, real, splat, store, store_up_to, vectors_in)
-from knn._kernels.structs cimport Index
-from knn._runtime.native_index cimport NativeIndex
+                                minimum, real, round_up, splat, store, store_up_to, vectors_in)
+from knn._kernels.structs cimport Arrangement, Index
+from knn._runtime.native_index cimport NativeIndex, address
 
 LEVELS, BOX_WIDTH, CELL = CODE_LEVELS, BOX_COLUMNS, CELL_ROWS
+
+
+cdef void lay_out_sieve(Sieve* sieve, Py_ssize_t n, Py_ssize_t width, Arena* arena) noexcept:
+    """The boxes start empty."""
+    sieve.cells, sieve.slots = ceil_div(n, CELL_ROWS), 1
+    while sieve.slots < sieve.cells:
+        sieve.slots *= 2
+    sieve.order = <int32_t*>carve(arena, 4 * n)
+    sieve.cut_columns = <int32_t*>carve(arena, 4 * sieve.slots)
+    sieve.cut_values = <real*>carve(arena, sieve.slots * sizeof(real))
+    lay_out_grid(&sieve.grid, n, width, True, False, arena)
+    for tier in range(MOST_TIERS):
+        size = boxes_in(sieve, tier + 1) * GROUP_REALS
+        sieve.top_tier, sieve.tiers[tier] = tier, <real*>carve(arena, size * sizeof(real))
+        for i in range(size if arena.memory else 0):
+            sieve.tiers[tier][i] = -INFINITE if i & FAN else INFINITE
+        if size == GROUP_REALS:
+            break
 
 
 def describe_grid(NativeIndex native):
@@ -29,9 +47,11 @@ def describe_grid(NativeIndex native):
 
 
 def size_of(Py_ssize_t n, Py_ssize_t d, Py_ssize_t width):
-    """At least a sieve's bytes: each row's codes, bias, number and share of boxes, and the axes."""
-    cdef Py_ssize_t padded = n + FAN * CELL_ROWS
-    return padded * (width + 8 + 0.65 * sizeof(real)) + d * (2 * (BOX_COLUMNS + width) + 8) + 32768
+    """A sieve's bytes, with its axes and centre."""
+    cdef Sieve sieve
+    cdef Arena arena = Arena(NULL, 0)
+    lay_out_sieve(&sieve, n, width, &arena)
+    return arena.used + round_up(d, 16) * (2 * (BOX_COLUMNS + width) + sizeof(real))
 
 
 def work_per_row(Py_ssize_t n, Py_ssize_t d, Py_ssize_t width, bint compares_codes, double opened,
@@ -44,16 +64,11 @@ def work_per_row(Py_ssize_t n, Py_ssize_t d, Py_ssize_t width, bint compares_cod
 def place_on_grid(NativeIndex native, rows):
     """Replace rows by their places on the index's grid, clamped but not rounded."""
     cdef const Grid* grid = grid_of(&native.handle.index)
-    cdef real* row = reals(rows)
+    cdef real* row = <real*>address(rows)
     for _ in range(len(rows)):
         for v in range(vectors_in(grid.d)):
             store_up_to(row + v * LANES, grid.d - v * LANES, clamp(steps_of(grid, row, v)))
         row += grid.d
-
-
-cdef real* reals(array) except NULL:
-    cdef const uint8_t[::1] memory = array.reshape(-1).view("u1")
-    return <real*>&memory[0]
 
 
 cdef void* allocated(size_t size) except NULL:
@@ -67,23 +82,21 @@ cdef class NativeSieve:
     """One index's sieve. Call its methods in order; the index then uses it until it goes."""
 
     cdef Sieve sieve
-    cdef Grid by_row  # the short codes, until they are put in cells
+    cdef Grid unsorted  # the short codes, until they are put in cells
     cdef NativeIndex native
-    cdef list arrays  # that `sieve` points into
+    cdef object axes  # whose arrays `sieve` points into
     cdef void* memory
     cdef void* scratch
     cdef readonly size_t nbytes
 
     def __init__(self, NativeIndex native, axes, origins, double scale):
-        """`axes` are `sieve.Axes`. The coordinates' grid has these origins and this scale."""
-        cdef const int16_t[:, :, ::1] pairs = axes.pairs
+        """`axes` are `WholeAxes`. The coordinates' grid has these origins and this scale."""
+        cdef const int32_t[:, ::1] pairs = axes.pairs
         cdef Arena lasting = Arena(NULL, 0), passing = Arena(NULL, 0)
-        self.native, self.arrays = native, [axes]
-        self.sieve.axes.panel = Panel(<int32_t*>&pairs[0, 0, 0], pairs.shape[0], pairs.shape[1],
-                                      NULL)
+        self.native, self.axes = native, axes
+        self.sieve.axes.panel = Panel(&pairs[0, 0], pairs.shape[0], pairs.shape[1], NULL)
         self.sieve.axes.shrinks, self.sieve.axes.fineness = axes.shrinks, axes.fineness
-        self.sieve.axes.centre = reals(axes.centre)
-        self.sieve.cells = ceil_div(native.handle.index.n, CELL_ROWS)
+        self.sieve.axes.centre = <real*>address(axes.centre)
         self.lay_out(&lasting, &passing)
         self.nbytes = lasting.used + axes.pairs.nbytes + axes.centre.nbytes
         self.memory, self.scratch = allocated(lasting.used), NULL
@@ -91,30 +104,22 @@ cdef class NativeSieve:
         lasting, passing = Arena(<char*>self.memory, 0), Arena(<char*>self.scratch, 0)
         self.lay_out(&lasting, &passing)
         self.sieve.grid.scale = scale
-        self.by_row.origins, self.by_row.scales = self.sieve.grid.origins, self.sieve.grid.scales
+        self.unsorted.origins, self.unsorted.scales = self.sieve.grid.origins, self.sieve.grid.scales
         for column in range(self.sieve.grid.d):
-            self.by_row.origins[column], self.by_row.scales[column] = origins[column], scale
+            self.unsorted.origins[column], self.unsorted.scales[column] = origins[column], scale
 
     cdef void lay_out(self, Arena* lasting, Arena* passing) noexcept:
-        cdef Py_ssize_t n = self.native.handle.index.n, groups = self.sieve.cells
+        cdef Py_ssize_t n = self.native.handle.index.n
         cdef Py_ssize_t width = self.sieve.axes.panel.stride - BOX_COLUMNS
-        lay_out_grid(&self.sieve.grid, n, width, True, False, lasting)
-        lay_out_grid(&self.by_row, n, width, True, True, passing)
-        self.sieve.top_tier = -1
-        while groups > 1 or self.sieve.top_tier < 0:
-            groups = ceil_div(groups, FAN)
-            self.sieve.top_tier += 1
-            tier = <real*>carve(lasting, groups * GROUP_REALS * sizeof(real))
-            self.sieve.tiers[self.sieve.top_tier] = tier
-            for i in range(groups * GROUP_REALS if tier else 0):
-                tier[i] = -INFINITE if i & FAN else INFINITE
+        lay_out_sieve(&self.sieve, n, width, lasting)
+        lay_out_grid(&self.unsorted, n, width, True, True, passing)
 
     def project_rows(self, in_boxes, Py_ssize_t start, Py_ssize_t stop):
         """Encode these rows, and write their coordinates for the boxes."""
         cdef const Index* index = &self.native.handle.index
         cdef const real* tile[TILE_QUERIES]
         cdef real[TILE_QUERIES * MOST_AXES] coordinates
-        cdef real* boxed = reals(in_boxes)
+        cdef real* boxed = <real*>address(in_boxes)
         cdef Py_ssize_t width = self.sieve.axes.panel.stride
         cdef double residual = 0
         cdef int32_t* spare = <int32_t*>allocated(4 * projecting_words(index.d))
@@ -129,26 +134,25 @@ cdef class NativeSieve:
                     some = coordinates + (row - first) * width
                     memcpy(boxed + row * BOX_COLUMNS, some, BOX_COLUMNS * sizeof(real))
                     residual = max(residual,
-                                   encode_rows(&self.by_row, some + BOX_COLUMNS, row, row + 1))
+                                   encode_rows(&self.unsorted, some + BOX_COLUMNS, row, row + 1))
         free(spare)
         self.sieve.grid.residual = max(self.sieve.grid.residual, residual)
 
-    def set_cells(self, const int32_t[::1] order, const int32_t[::1] cut_columns, cut_values):
+    def set_cells(self, NativeIndex tree):
         """From a k-d tree of the boxes' coordinates, whose leaves are the cells."""
-        self.arrays += [order, cut_columns, cut_values]
-        self.nbytes += order.nbytes + cut_columns.nbytes + cut_values.nbytes
-        self.sieve.order, self.sieve.slots = &order[0], cut_columns.shape[0]
-        self.sieve.cut_columns, self.sieve.cut_values = &cut_columns[0], reals(cut_values)
+        cdef Sieve* sieve = &self.sieve
+        tree.handle.kernels.copy_rows(&tree.handle.index, NULL,
+                                      Arrangement(sieve.order, sieve.cut_columns, sieve.cut_values))
 
     def fill_cells(self, in_boxes, Py_ssize_t start, Py_ssize_t stop):
         cdef const Sieve* sieve = &self.sieve
-        cdef const real* boxed = reals(in_boxes)
+        cdef const real* boxed = <real*>address(in_boxes)
         cdef Py_ssize_t row, n = self.native.handle.index.n
         with nogil:
             for position in range(start * CELL_ROWS, min(stop * CELL_ROWS, n)):
                 row = sieve.order[position]
-                sieve.grid.biases[position] = self.by_row.biases[row]
-                put_in_panel(&sieve.grid, position, self.by_row.codes + row * self.by_row.words)
+                sieve.grid.biases[position] = self.unsorted.biases[row]
+                put_in_panel(&sieve.grid, position, self.unsorted.codes + row * self.unsorted.words)
             for cell in range(start, stop):
                 fill_box(boxed, sieve.order + cell * CELL_ROWS,
                          min(n - cell * CELL_ROWS, <Py_ssize_t>CELL_ROWS), box_of(sieve, 0, cell))
@@ -156,7 +160,7 @@ cdef class NativeSieve:
     def attach(self, bint compares_codes, double work, double screen_work):
         cdef Sieve* sieve = &self.sieve
         for tier in range(sieve.top_tier):
-            for box in range(((sieve.cells - 1) >> (tier * FAN_BITS)) + 1):
+            for box in range(boxes_in(sieve, tier)):
                 inner, outer = box_of(sieve, tier, box), box_of(sieve, tier + 1, box // FAN)
                 for column in range(BOX_COLUMNS):
                     low, high = 2 * column * FAN, (2 * column + 1) * FAN
