@@ -94,7 +94,7 @@ cdef inline void begin_search(Search* search, const Handle* handle, const void* 
     # Not memset, whose slow start adds a twentieth to the shortest searches.
     cdef const void* radii = &search.only_radius if radius < INFINITY else NULL
     search[0] = Search(queries, 0, radii, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL,
-                       NULL, NULL, NULL)
+                       NULL, NULL, NULL, NULL)
     put(&search.only_radius, 0, radius, handle.itemsize)
 
 

@@ -8,7 +8,6 @@ from .collector cimport Best, begin_query, capacity_for, finish_query, init_best
 from .far_rows cimport begin_far_search, finish_far_search, wants_far_rows
 from .formulas cimport pair_cost
 from .memory cimport Arena, allocate, carve
-from .neighbor_ties cimport row_of
 from .overflow cimport all_start_plain, formula_for, is_ordinary
 from .pack cimport pack
 from .packet cimport packet_limit
@@ -18,17 +17,16 @@ from .screen_codes cimport PANEL_ROWS, query_words
 from .screen_recheck cimport recheck, rules_out_others
 from .screen_regions cimport Nearest, Regions, members_of, nearest_centre
 from .shortlist cimport MEASURE_COST, Shortlist, begin_shortlist, shortlist_capacity
-from .sieve cimport Sifting, begin_sifting, has_paid, lay_out_sifting, sift, sort_queries
+from .sieve cimport Sifting, begin_sifting, has_paid, lay_out_sifting, sift
 from .sieve_layout cimport Sieve
 from .simd cimport LANES, TILE_QUERIES, real, round_up
-from .structs cimport (BY_SCAN, BY_SCREEN, BY_SIEVE, CANCELLED, NOT_FINITE, NO_MEMORY, OK,
-                       OUT_OF_RANGE, RESCALED, Formula, Index, Search, Status)
+from .structs cimport (BY_SCAN, BY_SCREEN, BY_SIEVE, CANCELLED, NO_MEMORY, OK, OUT_OF_RANGE,
+                       RESCALED, Formula, Index, Search, Status)
 from .tile cimport TILE_ROWS
 
 
 cdef enum:
     MOST_BATCHED = 192
-    MOST_SORTED = 1 << 16
     LEAST_JUDGED = 24
     BATCH_BYTES = 1 << 23  # of candidates
     MOST_SCANNED_ROWS = 2048  # by packets
@@ -52,7 +50,6 @@ cdef struct Queue:
 
 cdef struct Workspace:
     Py_ssize_t size, query_words  # queries in a batch, and room for the codes of each
-    Py_ssize_t most_sorted
     bint screened
     Py_ssize_t scanned  # queries that took the plain scan
     Best* bests
@@ -61,13 +58,12 @@ cdef struct Workspace:
     real* panel
     int32_t* code_panel
     Sifting sifting  # Its sieve is NULL if there is none, or it does not pay.
-    real* order  # room for `sort_queries`
 
 
 cdef inline Py_ssize_t scan_packets(ScanPanel scan_panel, const Index* index, const Search* search,
                                     Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Answer the first queries if they suit packets, and return the first that is left."""
-    if stop - start < LEAST_SCANNED_QUERIES or index.n > MOST_SCANNED_ROWS:
+    if stop - start < LEAST_SCANNED_QUERIES or index.n > MOST_SCANNED_ROWS or search.order:
         return start
     if regions_of(index).count and index.n * index.d > (4096 + 512 * search.k) * LANES:
         return start  # The screen saves more than it costs.
@@ -103,8 +99,7 @@ cdef inline bint scan_queue(Scan scan, const Index* index, const Search* search,
 
 
 cdef inline bint screen_queue(const Index* index, const Search* search, const Queue* queue,
-                              Queue* plain, const Py_ssize_t* positions,
-                              Workspace* space) noexcept nogil:
+                              Queue* plain, Workspace* space) noexcept nogil:
     """Answer a queue's queries by region, or begin them anew in `plain`. False if cancelled."""
     cdef const Regions* regions = regions_of(index)
     cdef const Sieve* sieve = space.sifting.sieve
@@ -135,18 +130,17 @@ cdef inline bint screen_queue(const Index* index, const Search* search, const Qu
         recheck(index, space.shortlists, work.count, space.panel)
         for i in range(work.count):
             kept = &space.shortlists[i]
-            which = kept.best - space.bests
-            if kept.limit >= 0 and rules_out_others(index, kept, nearest[which]):
+            if kept.limit >= 0 and rules_out_others(index, kept, nearest[kept.best - space.bests]):
                 note_path(search, kept.best.place, BY_SIEVE if sieve else BY_SCREEN)
             else:
-                begin_query(kept.best, index, search, index.metric.formula, positions[which],
-                            positions[which])
+                begin_query(kept.best, index, search, index.metric.formula, kept.best.position,
+                            kept.best.position)
                 enqueue(plain, kept.query, kept.best)
     return True
 
 
-cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search,
-                              const Py_ssize_t* positions, Py_ssize_t count, Workspace* space,
+cdef inline Status scan_batch(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
+                              Py_ssize_t count, Workspace* space,
                               Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = queries_of(index, search)
     cdef Queue screened, plain, rescaled
@@ -154,27 +148,29 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
     cdef Status status = OK
     screened.count = plain.count = rescaled.count = 0
     for i in range(count):
-        query, best = queries + positions[i] * index.d, &space.bests[i]
+        position = search.order[start + i - search.first] if search.order else start + i
+        query, best = queries + position * index.d, &space.bests[i]
         formula = formula_for(index, query, &status)
         if status != OK:
-            bad_query[0] = positions[i]
+            bad_query[0] = position
             return status
         has_far_rows[i] = formula == RESCALED and is_ordinary(index, query, 1)
         if has_far_rows[i]:
             formula = index.metric.formula
-        begin_query(best, index, search, formula, positions[i], positions[i])
+        begin_query(best, index, search, formula, position, position)
         note_path(search, best.place, BY_SCAN)
         enqueue(&rescaled if formula == RESCALED else &screened if space.screened else &plain,
                 query, best)
-    if screened.count and not screen_queue(index, search, &screened, &plain, positions, space):
+    if screened.count and not screen_queue(index, search, &screened, &plain, space):
         return CANCELLED
     if not scan_queue(scan, index, search, index.metric.formula, &plain, space):
         return CANCELLED
     for i in range(count):
         has_far_rows[i] = has_far_rows[i] and wants_far_rows(&space.bests[i], search)
         if has_far_rows[i]:
-            begin_far_search(&space.bests[i], index, search, positions[i], positions[i])
-            enqueue(&rescaled, queries + positions[i] * index.d, &space.bests[i])
+            position = space.bests[i].position
+            begin_far_search(&space.bests[i], index, search, position, position)
+            enqueue(&rescaled, queries + position * index.d, &space.bests[i])
     if not scan_queue(scan, index, search, RESCALED, &rescaled, space):
         return CANCELLED
     for i in range(count):
@@ -183,32 +179,13 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
         else:
             finish_query(&space.bests[i], index, search)
         if space.bests[i].underfilled:
-            bad_query[0] = positions[i]
+            bad_query[0] = space.bests[i].position
             return OUT_OF_RANGE
     if space.sifting.sieve:
         space.sifting.sieve = space.sifting.sieve if has_paid(&space.sifting) else NULL
     elif 2 * plain.count > count >= LEAST_JUDGED:
         space.screened = False  # On this data the screen only adds to the scan.
     return OK
-
-
-cdef inline Status scan_run(Scan scan, const Index* index, const Search* search, Py_ssize_t start,
-                            Py_ssize_t count, bint sorts, Workspace* space,
-                            Py_ssize_t* bad_query) noexcept nogil:
-    """Consecutive queries, in batches: as they come, or sorted by the sieve's cells."""
-    cdef Py_ssize_t[MOST_BATCHED] positions
-    cdef Py_ssize_t done = 0
-    cdef Status status = OK
-    if sorts:
-        sort_queries(&space.sifting, queries_of(index, search) + start * index.d, count,
-                     space.order)
-    while done < count and status == OK:
-        size = min(space.size, count - done)
-        for i in range(size):
-            positions[i] = start + (row_of(space.order[done + i]) if sorts else done + i)
-        status = scan_batch(scan, index, search, positions, size, space, bad_query)
-        done += size
-    return status
 
 
 cdef inline void lay_out_workspace(Workspace* space, const Index* index, const Search* search,
@@ -223,7 +200,6 @@ cdef inline void lay_out_workspace(Workspace* space, const Index* index, const S
     space.shortlists = <Shortlist*>carve(arena, space.size * sizeof(Shortlist))
     space.words = <int32_t*>carve(arena, space.size * space.query_words * sizeof(int32_t))
     if space.sifting.sieve:
-        space.order = <real*>carve(arena, 4 * (space.most_sorted + LANES) * sizeof(real))
         lay_out_sifting(&space.sifting, index, space.size, arena)
     for i in range(space.size):
         memory = <real*>carve(arena, 2 * (capacity + kept) * sizeof(real))
@@ -244,12 +220,10 @@ cdef inline Status scan_batches(Scan scan, const Index* index, const Search* sea
     cdef Workspace space
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK
-    cdef bint sorts
     cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 1) * sizeof(real) + index.d)
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_BATCHED, stop - start)
     space.screened, space.scanned = is_screened(index, search.k), 0
     space.sifting.sieve = <Sieve*>index.sieve if space.screened else NULL
-    space.most_sorted = min(stop - start, <Py_ssize_t>MOST_SORTED)
     lay_out_workspace(&space, index, search, &arena)
     arena = Arena(<char*>allocate(arena.used), 0)
     if not arena.memory:
@@ -257,12 +231,9 @@ cdef inline Status scan_batches(Scan scan, const Index* index, const Search* sea
     lay_out_workspace(&space, index, search, &arena)
     begin_sifting(&space.sifting, index, space.shortlists, space.panel)
     while start < stop and status == OK:
-        count = min(space.most_sorted, stop - start)
-        sorts = space.sifting.sieve != NULL and count > 1
-        status = scan_run(scan, index, search, start, count, sorts, &space, bad_query)
-        if sorts and status in (NOT_FINITE, OUT_OF_RANGE):  # Find the first that is bad.
-            status = scan_run(scan, index, search, start, count, False, &space, bad_query)
-        start += count
+        status = scan_batch(scan, index, search, start, min(space.size, stop - start), &space,
+                            bad_query)
+        start += space.size
     if search.effort:
         search.effort[0] += space.scanned * index.n
         for i in range(space.size):

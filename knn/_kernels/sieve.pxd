@@ -16,7 +16,7 @@ from .neighbor_ties cimport row_of, tag_of, tags_from
 from .rough_keys cimport rough_keys
 from .scan_layout cimport grid_of, row_at
 from .screen_codes cimport PANEL_ROWS, Grid, encode_query, placing_error, slack_of
-from .select cimport append, sort_pairs
+from .select cimport append
 from .shortlist cimport Shortlist, as_key, keep, make_room, threshold_for
 from .sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, FAN_BITS, GROUP_REALS, MOST_AXES,
                             MOST_COORDINATES, Sieve, boxes_in, comparing_cost, home_cell, project,
@@ -90,29 +90,6 @@ cdef inline void begin_sifting(Sifting* work, const Index* index, Shortlist* sho
 cdef inline bint has_paid(const Sifting* work) noexcept nogil:
     """Queries unlike the rows, or a large k, can make the sieve slower than the screen."""
     return work.saved >= 0
-
-
-cdef inline void sort_queries(const Sifting* work, const real* queries, Py_ssize_t count,
-                              real* order) noexcept nogil:
-    """Tags of the queries by their cells, so that a batch shares its rows.
-
-    `order` has room for four arrays of count + LANES.
-    """
-    cdef const real* tile[TILE_QUERIES]
-    cdef real[TILE_QUERIES * BOX_COLUMNS] coordinates
-    cdef Py_ssize_t size = count + LANES
-    cdef real* cells = order + size
-    for t in range(ceil_div(count, TILE_QUERIES)):
-        first = t * TILE_QUERIES
-        some = min(count - first, <Py_ssize_t>TILE_QUERIES)
-        for i in range(some):
-            tile[i] = queries + (first + i) * work.index.d
-        project(grid_of(work.index), &work.sieve.axes, tile, some, BOX_COLUMNS, work.spare_words,
-                coordinates)
-        for i in range(some):
-            order[first + i] = tag_of(first + i)
-            cells[first + i] = home_cell(work.sieve, coordinates + i * BOX_COLUMNS)
-    sort_pairs(cells, order, count, order + 2 * size, order + 3 * size)
 
 
 cdef inline void begin_sifters(const Sifting* work, Py_ssize_t first, int count) noexcept nogil:

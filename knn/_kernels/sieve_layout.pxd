@@ -11,8 +11,8 @@ from .code_products cimport SHORTS, Panel, score_tile
 from .power cimport rounder
 from .screen_codes cimport PANEL_ROWS, Grid, clamp, steps_of
 from .simd cimport (LANES, TILE_QUERIES, TILE_VECTORS, WORD_LANES, Words, as_integers,
-                    fused_multiply_add, load, real, round_up, splat, store_low_shorts, store_words,
-                    unrolled, vectors_in)
+                    fused_multiply_add, load, prefetch, real, round_up, splat, store_low_shorts,
+                    store_words, unrolled, vectors_in)
 
 
 cdef enum:
@@ -79,6 +79,7 @@ cdef inline double refine(const Grid* grid, const Axes* axes, const real* row,
     """Write a row's place on the grid, from the centre, in 16 bits. Return its squared length."""
     cdef long long total = 0
     for v in range(vectors_in(grid.d)):
+        prefetch(row + TILE_QUERIES * grid.d + v * LANES)  # likely in the next tile
         units = fused_multiply_add(clamp(steps_of(grid, row, v)), splat(<real>axes.fineness),
                                    -load(axes.centre + v * LANES))
         store_low_shorts(fine + v * LANES, as_integers(units + rounder()))

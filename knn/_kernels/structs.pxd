@@ -135,6 +135,7 @@ cdef struct Search:
     # If set, own rows are answered in the index's order from `first`, and listed here.
     int64_t* own_rows
     Py_ssize_t first
+    const int64_t* order  # If set, the positions from `first` as brute force should take them.
     const int64_t* groups  # If set, by row: own rows leave out their whole group. For k nearest.
     void* keys  # If set, gets the keys beside the distances.
     Watch* watch  # NULL if nothing can cancel the search

@@ -40,7 +40,10 @@ cdef class NativeIndex:
     cdef bint maps_rows  # so that queries cannot go to the kernels as they are
     cdef object adopted  # the array of a scan's rows, unless the handle has a copy
     cdef readonly object dtype
+    cdef readonly object sieve  # None, or what `index.sieve` points into: see _search/sieve.py
+    cdef public Py_ssize_t queries, review_at  # so far, and the count at which to consider a sieve
 
+    cdef bint add_queries(self, Py_ssize_t count, Py_ssize_t k) noexcept
     cdef build(self, IndexSpec* spec, X, str name, n_jobs, arrangement)
     cdef share_stages(self, X, str name, n_jobs, int number)
     cdef read_pieces(self, stored, order, n_jobs)

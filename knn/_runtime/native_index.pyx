@@ -39,6 +39,9 @@ from knn._runtime.threads import run
 
 cdef enum:
     QUERY_BATCH = 192  # Brute force shares each pass over the rows among this many queries.
+    FIRST_REVIEW = 512  # queries; fewer repay no sieve
+    CALL_QUERIES = 8  # Reading the codes from memory, once a call, costs about so many queries.
+    MOST_SIFTED_K = 256  # With more neighbours, too many rows would pass a sieve.
     SMALL_BUILD = 4096  # rows
     PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
     NUMBERED_PIECE = 1 << 16  # rows whose stored numbers fill one block of the file
@@ -240,6 +243,7 @@ cdef class NativeIndex:
         if spec.n > SMALL_BUILD:
             spec.build_threads = thread_count(n_jobs)
         built.dtype, built.maps_rows = X.dtype, metric.row_map is not None
+        built.review_at = PY_SSIZE_T_MAX if is_tree else FIRST_REVIEW
         built.build(&spec, X, "X", n_jobs, arrangement)
         return built
 
@@ -303,7 +307,8 @@ cdef class NativeIndex:
 
     @property
     def nbytes(self):
-        return self.handle.size + (0 if self.adopted is None else self.adopted.nbytes)
+        return self.handle.size + sum([part.nbytes for part in (self.adopted, self.sieve)
+                                       if part is not None])
 
     @property
     def leaf_size(self):
@@ -317,6 +322,19 @@ cdef class NativeIndex:
         return {"version": 3, "data": (<size_t>head.cells, True), "typestr": self.dtype.str,
                 "shape": (self.handle.index.n, d),
                 "strides": (size, head.stride * size) if self.is_tree() else None}
+
+    cdef bint add_queries(self, Py_ssize_t count, Py_ssize_t k) noexcept:
+        if k > MOST_SIFTED_K:
+            return False
+        self.queries += count + CALL_QUERIES
+        return self.queries >= self.review_at
+
+    def count_queries(self, Py_ssize_t count, Py_ssize_t k):
+        """Whether they bring a review. Then no call gets another until `review_at` is set."""
+        if not self.add_queries(count, k):
+            return False
+        self.review_at = PY_SSIZE_T_MAX
+        return True
 
     def reweighted(self, metric):
         """This tree under a metric with other weights. It shares the rows and the boxes."""
@@ -368,7 +386,7 @@ cdef class NativeIndex:
 
     def nearest(self, queries, Py_ssize_t first, Py_ssize_t k, n_jobs, distances, indices, str name,
                 *, radii=None, own_rows=None, groups=None, keys=None, effort=None, box=None,
-                paths=None):
+                paths=None, order=None):
         """Answer len(indices) queries from `first` into the arrays that `Search` describes.
 
         `box` stands in for the rows' own bounding box. `paths` gets a value of PATHS a query.
@@ -378,6 +396,7 @@ cdef class NativeIndex:
         search.distances, search.indices = address(distances), integers(indices)
         search.own_rows, search.groups = integers(own_rows), integers(groups)
         search.effort, search.paths = integers(effort), integers(paths)
+        search.order = integers(order)
         self.share_search(&search, queries, first, len(indices), n_jobs, name, box)
 
     def list_counted(self, queries, radii, offsets, n_jobs, str name, keys, distances, indices):
@@ -500,7 +519,8 @@ cdef class NativeIndex:
         cdef Rows queries = plain_rows(Q)
         if not (queries.columns == self.handle.index.d and queries.itemsize == self.handle.itemsize
                 and not self.maps_rows and is_thread_count(n_jobs) and is_radius(radius)
-                and queries.count * query_cost(self.handle, k) < FEW_TIME):
+                and queries.count * query_cost(self.handle, k) < FEW_TIME
+                and not self.add_queries(queries.count, k)):
             queries.values = NULL
             return queries
         begin_search(search, self.handle, queries.values, INFINITY if radius is None else radius)

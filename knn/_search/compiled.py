@@ -1,24 +1,18 @@
 """The two searchers that the kernels run: the scan and the k-d tree."""
 
-import contextlib
 import functools
-import threading
 
 import numpy as np
 
 from knn._metrics.fitted import FittedMetric
 from knn._runtime.checks import check_count
-from knn._runtime.errors import RowError
 from knn._runtime.native_index import NativeIndex
 from knn._runtime.records import StoredRows, array, need, positions
 from knn._runtime.types import Array, Floats, Integers, Record
 from knn._search.searcher import Groups, Listing, Neighbors, OwnNeighbors, Queries, empty_neighbors
-from knn._search.sieve import FEWEST_QUERIES, build_sieve, is_due
+from knn._search.sieve import expect, query_order
 
 FEW_ROWS = 128  # A tree of no more rows is slower than a scan.
-_CALL_QUERIES = 8  # Reading the codes from memory, once a call, costs about so many queries.
-_MOST_K = 256  # With more neighbours, too many rows would pass a sieve.
-_USUAL_K = 10  # stands for a radius in judging a sieve
 
 
 class Scan:
@@ -27,16 +21,11 @@ class Scan:
     If it `adopts` the array it makes no copy, so nobody else may hold that array's memory.
     """
 
-    _unsieved: "threading.Lock | None" = None  # taken by the one call that tries a sieve
-    _queries = 0
-    _sieve: object = None
-
     def __init__(
         self, fitted: FittedMetric, mapped: Floats, n_jobs: int | None, adopts: bool = False
     ) -> None:
         self.fitted, self._size, self.dtype = fitted, len(mapped), mapped.dtype
         self.native = NativeIndex.of(False, mapped, fitted, 0, n_jobs, None, adopts)
-        self._unsieved = threading.Lock()
 
     def __len__(self) -> int:
         return self._size
@@ -67,11 +56,11 @@ class Scan:
         return Tree(fitted, mapped, n_jobs, None) if is_tree else Scan(fitted, mapped, n_jobs)
 
     def within(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Listing:
-        self._expect(len(self if queries is None else queries), _USUAL_K, n_jobs)
+        expect(self.native, len(self if queries is None else queries), 0, n_jobs)
         return self.native.list_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)
 
     def count(self, queries: Queries, radii: Floats, n_jobs: int | None, name: str) -> Integers:
-        self._expect(len(self if queries is None else queries), _USUAL_K, n_jobs)
+        expect(self.native, len(self if queries is None else queries), 0, n_jobs)
         return self.native.count_within(self.mapped(queries, name, n_jobs), radii, n_jobs, name)
 
     def search(
@@ -79,7 +68,10 @@ class Scan:
     ) -> Neighbors:
         """`Q` is mapped. `more` are the other arrays that `NativeIndex.nearest` takes or fills."""
         distances, indices = empty_neighbors(some.stop - some.start, k, self.dtype)
-        self._expect(len(indices), k, n_jobs)
+        expect(self.native, len(indices), k, n_jobs)
+        if self.native.sieve is not None and len(indices) > 1:
+            queries = (np.asarray(self.native) if Q is None else Q)[some]
+            more["order"] = some.start + query_order(self.native, queries, n_jobs)
         self.native.nearest(Q, some.start, k, n_jobs, distances, indices, name, **more)
         return distances, indices
 
@@ -105,22 +97,6 @@ class Scan:
 
     def record(self) -> Record:
         return {"type": "BruteForce", "measure": self.fitted.record(), "rows": self.rows()}
-
-    def _expect(self, count: int, k: int, n_jobs: int | None) -> None:
-        """Build a sieve once the queries, with these, are enough to repay it."""
-        if k > _MOST_K:
-            return
-        self._queries += count + _CALL_QUERIES
-        if (
-            self._queries >= FEWEST_QUERIES
-            and self._unsieved
-            and not self._unsieved.locked()
-            and is_due(self.native, self._queries, n_jobs)
-            and self._unsieved.acquire(blocking=False)
-        ):
-            # The search will name a bad row itself, and needs no sieve.
-            with contextlib.suppress(MemoryError, RowError), np.errstate(under="ignore"):
-                self._sieve = build_sieve(self.native, k, n_jobs)
 
     def mapped(self, queries: Queries, name: str, n_jobs: int | None) -> Floats | None:
         return None if queries is None else self.fitted.mapped(queries, name, n_jobs)

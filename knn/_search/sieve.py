@@ -13,15 +13,16 @@ import numpy as np
 from knn._metrics.fitted import FittedMetric
 from knn._metrics.table import named
 from knn._runtime.dispatch import build_of
+from knn._runtime.errors import RowError
 from knn._runtime.native_index import NativeIndex
 from knn._runtime.threads import run, thread_count
-from knn._runtime.types import Floats
+from knn._runtime.types import Floats, Integers
 from knn._search.axes import as_integers, mixing, principal_axes, times
 
-FEWEST_QUERIES = 512  # that could repay any sieve
+_USUAL_K = 10  # stands for a radius
 _SAMPLE_ROWS = 1536
 _TRIALS = 12  # of those rows, which act as queries
-_WIDTHS = (16, 32, 48, 64, 96, 128)
+_WIDTHS = (16, 32, 48, 80, 112)  # With the boxes' 16, they fill whole tiles.
 _MOST_MEMORY = 1.5  # times the rows, for the whole index
 _MOST_WORK = 0.7  # of the screen's
 _LOOSENESS = 1.12  # of a search's limit on average, against the true k-th distance
@@ -36,26 +37,51 @@ class _Sample(NamedTuple):
     screen_work: float  # for one query and one row
 
 
-def is_due(native: NativeIndex, queries: int, n_jobs: int | None) -> bool:
-    """Whether so many queries take twice the work of building a sieve."""
+def expect(native: NativeIndex, count: int, k: int, n_jobs: int | None) -> None:
+    """Count a call's queries, and try a sieve once all so far are enough to repay it."""
+    if not native.count_queries(count, k):
+        return
+    try:
+        if native.queries < (enough := _queries_to_repay(native, n_jobs)):
+            native.review_at = enough
+            return
+        with np.errstate(under="ignore"):
+            build_sieve(native, k or _USUAL_K, n_jobs)
+    except (MemoryError, RowError):
+        pass  # The search can do without a sieve, and will itself name a bad row.
+    except BaseException:
+        native.review_at = 0
+        raise
+
+
+def query_order(native: NativeIndex, queries: Floats, n_jobs: int | None) -> Integers:
+    """By the cells of the index's sieve, so that a batch shares the rows that it fetches."""
+    cells = np.empty(len(queries), np.int32)
+    find_cells = functools.partial(native.sieve.find_cells, queries, cells)
+    run(find_cells, len(queries), 50 + queries.shape[1] / 4, n_jobs)
+    return np.argsort(cells, kind="stable")
+
+
+def _queries_to_repay(native: NativeIndex, n_jobs: int | None) -> int:
+    """So many take twice the work of building a sieve."""
     n, d = np.asarray(native).shape
     width = min(d, _WIDTHS[-1])
     on_one_thread = 5e8 + 4 * _SAMPLE_ROWS * width * d
     building = n * (80_000 + 3 * width * d) + on_one_thread * thread_count(n_jobs)
-    return queries * n * d >= 2 * building
+    return int(2 * building / (n * d))
 
 
-def build_sieve(native: NativeIndex, k: int, n_jobs: int | None) -> object:
-    """A sieve that `native` uses for as long as it is kept, or None if it would not pay."""
+def build_sieve(native: NativeIndex, k: int, n_jobs: int | None) -> None:
+    """Give `native` a sieve, unless that would not pay."""
     loops, (n, d) = build_of("sieve_loops", 8 * native.dtype.itemsize), np.asarray(native).shape
     step, by_row = loops.describe_grid(native)
     room = _MOST_MEMORY * n * d * native.dtype.itemsize - native.nbytes
     widths = [w for w in _WIDTHS if w < d + 16 and loops.size_of(n, d, w) <= room]
-    if not step or not widths:
-        return None
+    if not step or not widths or k >= n:
+        return
     sample = _draw_sample(native, k, step)
     if _is_noise(sample):
-        return None
+        return
     axes, projected = principal_axes(sample.rows, widths[-1] - 1, n_jobs)
     # Rounding to 8 bits can move a distance by 0.6 √d steps.
     compares_codes = bool(by_row and np.median(sample.reaches) > 8 * math.sqrt(d))
@@ -65,22 +91,23 @@ def build_sieve(native: NativeIndex, k: int, n_jobs: int | None) -> object:
         (loops.work_per_row(n, d, w, compares_codes, opened, passed[w]), w) for w in widths
     )
     if work > _MOST_WORK * sample.screen_work:
-        return None
+        return
     rotation = mixing(width - 1)
     sets = [axes[: loops.BOX_WIDTH - 1], times(rotation, axes[: width - 1])]
     coordinates = _with_rest(times(projected[:, : width - 1], rotation.T), sample.squares)
     lows, highs = coordinates.min(axis=0), coordinates.max(axis=0)
     scale = loops.LEVELS / max(float(np.median(highs - lows)), 1)
     origins = (lows + highs - loops.LEVELS / scale) / 2
-    sieve = loops.NativeSieve(native, as_integers(sets, sample.centre, loops.LEVELS), origins, scale)
+    sieve = loops.NativeSieve(
+        native, as_integers(sets, sample.centre, loops.LEVELS), origins, scale
+    )
 
     boxed = np.empty((n, loops.BOX_WIDTH), native.dtype)
     run(functools.partial(sieve.project_rows, boxed), n, 50 + d * width / 150, n_jobs)
     sieve.set_cells(NativeIndex.of(True, boxed, _EUCLIDEAN, loops.CELL, n_jobs, None, False))
     cells = -(-n // loops.CELL)
     run(functools.partial(sieve.fill_cells, boxed), cells, loops.CELL * (20 + width / 2), n_jobs)
-    sieve.attach(compares_codes, work, sample.screen_work)
-    return sieve
+    sieve.attach(native, compares_codes, work, sample.screen_work)
 
 
 def _draw_sample(native: NativeIndex, k: int, step: float) -> _Sample:

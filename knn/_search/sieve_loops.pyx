@@ -6,12 +6,13 @@ from libc.string cimport memcpy
 
 from knn._kernels.code_products cimport Panel
 from knn._kernels.memory cimport Arena, allocate, carve
+from knn._kernels.platform cimport replace
 from knn._kernels.scan_layout cimport grid_of, regions_of, row_at
 from knn._kernels.screen_codes cimport (Grid, clamp, encode_rows, lay_out_grid, put_in_panel,
                                         steps_of)
 from knn._kernels.sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, GROUP_REALS, MOST_AXES,
-                                        MOST_TIERS, Sieve, boxes_in, comparing_cost, project,
-                                        projecting_words, sifting_cost, starting_cost)
+                                        MOST_TIERS, Sieve, boxes_in, comparing_cost, home_cell,
+                                        project, projecting_words, sifting_cost, starting_cost)
 from knn._kernels.simd cimport (CODE_LEVELS, INFINITE, LANES, TILE_QUERIES, ceil_div, load, maximum,
                                 minimum, real, round_up, splat, store, store_up_to, vectors_in)
 from knn._kernels.structs cimport Arrangement, Index
@@ -79,11 +80,13 @@ cdef void* allocated(size_t size) except NULL:
 
 
 cdef class NativeSieve:
-    """One index's sieve. Call its methods in order; the index then uses it until it goes."""
+    """Call its methods in order, up to `attach`, after which the index owns it."""
 
     cdef Sieve sieve
     cdef Grid unsorted  # the short codes, until they are put in cells
-    cdef NativeIndex native
+    cdef const Grid* grid  # These three are the index's.
+    cdef const real* rows
+    cdef Py_ssize_t n
     cdef object axes  # whose arrays `sieve` points into
     cdef void* memory
     cdef void* scratch
@@ -93,7 +96,8 @@ cdef class NativeSieve:
         """`axes` are `WholeAxes`. The coordinates' grid has these origins and this scale."""
         cdef const int32_t[:, ::1] pairs = axes.pairs
         cdef Arena lasting = Arena(NULL, 0), passing = Arena(NULL, 0)
-        self.native, self.axes = native, axes
+        cdef const Index* index = &native.handle.index
+        self.grid, self.rows, self.n, self.axes = grid_of(index), row_at(index, 0), index.n, axes
         self.sieve.axes.panel = Panel(&pairs[0, 0], pairs.shape[0], pairs.shape[1], NULL)
         self.sieve.axes.shrinks, self.sieve.axes.fineness = axes.shrinks, axes.fineness
         self.sieve.axes.centre = <real*>address(axes.centre)
@@ -103,33 +107,27 @@ cdef class NativeSieve:
         self.scratch = allocated(passing.used)
         lasting, passing = Arena(<char*>self.memory, 0), Arena(<char*>self.scratch, 0)
         self.lay_out(&lasting, &passing)
-        self.sieve.grid.scale = scale
-        self.unsorted.origins, self.unsorted.scales = self.sieve.grid.origins, self.sieve.grid.scales
-        for column in range(self.sieve.grid.d):
-            self.unsorted.origins[column], self.unsorted.scales[column] = origins[column], scale
+        cdef Grid* grid = &self.sieve.grid
+        grid.scale, self.unsorted.origins, self.unsorted.scales = scale, grid.origins, grid.scales
+        for column in range(grid.d):
+            grid.origins[column], grid.scales[column] = origins[column], scale
 
     cdef void lay_out(self, Arena* lasting, Arena* passing) noexcept:
-        cdef Py_ssize_t n = self.native.handle.index.n
         cdef Py_ssize_t width = self.sieve.axes.panel.stride - BOX_COLUMNS
-        lay_out_sieve(&self.sieve, n, width, lasting)
-        lay_out_grid(&self.unsorted, n, width, True, True, passing)
+        lay_out_sieve(&self.sieve, self.n, width, lasting)
+        lay_out_grid(&self.unsorted, self.n, width, True, True, passing)
 
     def project_rows(self, in_boxes, Py_ssize_t start, Py_ssize_t stop):
         """Encode these rows, and write their coordinates for the boxes."""
-        cdef const Index* index = &self.native.handle.index
-        cdef const real* tile[TILE_QUERIES]
         cdef real[TILE_QUERIES * MOST_AXES] coordinates
         cdef real* boxed = <real*>address(in_boxes)
         cdef Py_ssize_t width = self.sieve.axes.panel.stride
         cdef double residual = 0
-        cdef int32_t* spare = <int32_t*>allocated(4 * projecting_words(index.d))
+        cdef int32_t* spare = <int32_t*>allocated(4 * projecting_words(self.grid.d))
         with nogil:
             for t in range(ceil_div(stop - start, TILE_QUERIES)):
                 first = start + t * TILE_QUERIES
-                count = min(stop - first, <Py_ssize_t>TILE_QUERIES)
-                for i in range(count):
-                    tile[i] = row_at(index, first + i)
-                project(grid_of(index), &self.sieve.axes, tile, count, width, spare, coordinates)
+                count = self.project_tile(self.rows, first, stop, width, spare, coordinates)
                 for row in range(first, first + count):
                     some = coordinates + (row - first) * width
                     memcpy(boxed + row * BOX_COLUMNS, some, BOX_COLUMNS * sizeof(real))
@@ -147,7 +145,7 @@ cdef class NativeSieve:
     def fill_cells(self, in_boxes, Py_ssize_t start, Py_ssize_t stop):
         cdef const Sieve* sieve = &self.sieve
         cdef const real* boxed = <real*>address(in_boxes)
-        cdef Py_ssize_t row, n = self.native.handle.index.n
+        cdef Py_ssize_t row, n = self.n
         with nogil:
             for position in range(start * CELL_ROWS, min(stop * CELL_ROWS, n)):
                 row = sieve.order[position]
@@ -157,7 +155,7 @@ cdef class NativeSieve:
                 fill_box(boxed, sieve.order + cell * CELL_ROWS,
                          min(n - cell * CELL_ROWS, <Py_ssize_t>CELL_ROWS), box_of(sieve, 0, cell))
 
-    def attach(self, bint compares_codes, double work, double screen_work):
+    def attach(self, NativeIndex native, bint compares_codes, double work, double screen_work):
         cdef Sieve* sieve = &self.sieve
         for tier in range(sieve.top_tier):
             for box in range(boxes_in(sieve, tier)):
@@ -169,11 +167,33 @@ cdef class NativeSieve:
         free(self.scratch)
         self.scratch, sieve.compares_codes = NULL, compares_codes
         sieve.work, sieve.screen_work = work, screen_work
-        self.native.handle.index.sieve = sieve
+        if native.sieve is None:  # Other threads may be searching, and must see a whole sieve.
+            native.sieve = self
+            replace(<Py_ssize_t*>&native.handle.index.sieve, 0, <Py_ssize_t>sieve)
+
+    def find_cells(self, queries, int32_t[::1] cells, Py_ssize_t start, Py_ssize_t stop):
+        """The cell in which each of these queries lies."""
+        cdef const real* rows = <real*>address(queries)
+        cdef real[TILE_QUERIES * BOX_COLUMNS] coordinates
+        cdef int32_t* spare = <int32_t*>allocated(4 * projecting_words(self.grid.d))
+        with nogil:
+            for t in range(ceil_div(stop - start, TILE_QUERIES)):
+                first = start + t * TILE_QUERIES
+                count = self.project_tile(rows, first, stop, BOX_COLUMNS, spare, coordinates)
+                for i in range(count):
+                    cells[first + i] = home_cell(&self.sieve, coordinates + i * BOX_COLUMNS)
+        free(spare)
+
+    cdef int project_tile(self, const real* rows, Py_ssize_t first, Py_ssize_t stop,
+                          Py_ssize_t width, int32_t* spare, real* coordinates) noexcept nogil:
+        cdef const real* tile[TILE_QUERIES]
+        cdef int count = min(stop - first, <Py_ssize_t>TILE_QUERIES)
+        for i in range(count):
+            tile[i] = rows + (first + i) * self.grid.d
+        project(self.grid, &self.sieve.axes, tile, count, width, spare, coordinates)
+        return count
 
     def __dealloc__(self):
-        if self.native is not None and self.native.handle.index.sieve == &self.sieve:
-            self.native.handle.index.sieve = NULL
         free(self.memory)
         free(self.scratch)
 
