@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import math
+import sys
 import types
 import weakref
 from unittest import mock
@@ -30,8 +31,8 @@ HELPER_COUNT = "knn._runtime.pool.helper_count()"  # for a script
 def paths_taken(index, Q, k):
     """The paths that gave the answers of `index.query(Q, k, n_jobs=1)`.
 
-    They are among "packet", "sieve", "screen", "scan", "walk" and "far". A query that one path gave
-    up counts for the path that then answered it.
+    They are among "packet", "sieve", "screen", "scan", "walk", "wave" and "far". A query that one
+    path gave up counts for the path that then answered it.
     """
     searcher, count = parts_of(index)[1], len(index if Q is None else np.atleast_2d(Q))
     queries = None if Q is None else np.ascontiguousarray(np.atleast_2d(Q), index.dtype)
@@ -64,19 +65,29 @@ def forced_sieves(width=None, compares_codes=None, axes=None, persists=True, lim
                 self.by_row = loops.describe_grid(native)[1]
                 built.append(len(np.asarray(native)))
 
-            def attach(self, judged, work, screen_work):
+            def attach(self, native, judged, work, screen_work):
                 codes = judged if compares_codes is None else compares_codes and self.by_row
-                super().attach(codes, work, math.inf if persists else screen_work)
+                super().attach(native, codes, work, math.inf if persists else screen_work)
 
         return types.SimpleNamespace(**vars(loops) | {"NativeSieve": Forced})
 
+    def expect(native, *arguments):
+        if native.review_at < sys.maxsize:
+            native.review_at = 0
+        sieve.expect(native, *arguments)
+
+    def given_axes(rows, count, n_jobs):
+        chosen = axes(rows, count).astype(np.float32)
+        return chosen, rows @ chosen.T
+
     with (
-        mock.patch.multiple(compiled, FEWEST_QUERIES=0, is_due=lambda *_: True),
+        mock.patch.object(compiled, "expect", expect),
         mock.patch.multiple(
             sieve,
             build_of=build_of,
             _is_noise=lambda _: False,
-            _principal_axes=axes or sieve._principal_axes,
+            _queries_to_repay=lambda *_: 0,
+            principal_axes=given_axes if axes else sieve.principal_axes,
             _WIDTHS=(width,) if width else sieve._WIDTHS,
             _MOST_MEMORY=sieve._MOST_MEMORY if limits_memory else math.inf,
             _MOST_WORK=math.inf,
@@ -94,17 +105,13 @@ def with_sieve(index, **options):
 
 def sieve_bytes(index):
     """The memory of the index's sieve, or 0 if it has none."""
-    held = parts_of(index)[1]._sieve
+    held = parts_of(index)[1].native.sieve
     return held.nbytes if held else 0
-
-
-def bytes_with_sieve(index):
-    return parts_of(index)[1].native.nbytes + sieve_bytes(index)
 
 
 def watch_sieve(index):
     """A weak reference to a forced sieve."""
-    return weakref.ref(parts_of(index)[1]._sieve)
+    return weakref.ref(parts_of(index)[1].native.sieve)
 
 
 def fail_sieves(monkeypatch, error):

@@ -68,6 +68,8 @@ cdef inline void lay_out_grid(Grid* grid, Py_ssize_t n, Py_ssize_t d, bint squar
     lay_out_columns(grid, arena)
     grid.codes = <int32_t*>carve(arena, round_up(n, PANEL_ROWS) * grid.words * 4)
     grid.biases = <int32_t*>carve(arena, round_up(n, PANEL_ROWS) * 4)
+    if grid.biases:  # The rows that pad the last panel are scored too, and must not overflow.
+        memset(grid.biases + n, 0, (round_up(n, PANEL_ROWS) - n) * 4)
 
 
 cdef inline Vector median_of_five(const Vector* v) noexcept nogil:

@@ -19,7 +19,7 @@ from .screen_codes cimport PANEL_ROWS, Grid, encode_query, placing_error, slack_
 from .select cimport append
 from .shortlist cimport Shortlist, as_key, keep, make_room, threshold_for
 from .sieve_layout cimport (BOX_COLUMNS, CELL_ROWS, FAN, FAN_BITS, GROUP_REALS, MOST_AXES,
-                            MOST_COORDINATES, Sieve, boxes_in, comparing_cost, home_cell, project,
+                            MOST_COORDINATES, Sieve, comparing_cost, home_cell, project,
                             projecting_words, sifting_cost)
 from .simd cimport (ALL_LANES, LANES, LARGEST, TILE_QUERIES, TILE_VECTORS, WORD_LANES, Vector,
                     Words, at_most, bits, ceil_div, first_lanes, load, load_words, lowest_bit,
@@ -275,32 +275,38 @@ cdef inline void sift_cell(Sifting* work, Py_ssize_t cell, const Chosen* chosen)
 cdef inline void sift_group(Sifting* work, int tier, Py_ssize_t group, const Chosen* chosen,
                             bint is_first) noexcept nogil:
     """Every row under a group of boxes. A query's own group of cells is left to its first visit."""
-    cdef Chosen[FAN] inside
+    cdef Chosen near, inside
+    cdef unsigned[MOST_SIFTED] opened  # by each of `near`
+    cdef unsigned any_opened = 0
+    cdef Py_ssize_t count = 0
     cdef Metric metric = work.index.metric
-    cdef Py_ssize_t present = boxes_in(work.sieve, tier) - group * FAN
     if is_cancelled(work.search, FAN * CELL_ROWS * chosen.count * work.index.d):
         return
     metric.n_terms = BOX_COLUMNS
-    for box in range(FAN):
-        inside[box].count = 0
     for i in range(chosen.count):
         sifter = &work.sifters[chosen.queries[i]]
-        boxes = open_boxes(work.sieve.tiers[tier] + group * GROUP_REALS, &metric, sifter)
+        opened[i] = open_boxes(work.sieve.tiers[tier] + group * GROUP_REALS, &metric, sifter)
         if tier == 0 and sifter.home >> FAN_BITS == group:
-            boxes = boxes & ~(1u << (sifter.home & (FAN - 1))) if is_first else 0
-        while boxes:
-            others = &inside[lowest_bit(boxes)]
-            boxes &= boxes - 1
-            others.queries[others.count] = chosen.queries[i]
-            others.count += 1
+            opened[i] = opened[i] & ~(1u << (sifter.home & (FAN - 1))) if is_first else 0
+    for i in range(chosen.count):
+        boxes = opened[i]
+        opened[count], near.queries[count] = boxes, chosen.queries[i]
+        count += boxes != 0
+        any_opened |= boxes
+    near.count = count
     for step in range(FAN):  # In a k-d tree's order, this goes from near to far.
         box = step ^ (work.focus >> (tier * FAN_BITS) & (FAN - 1))
-        if box >= present or not inside[box].count:
+        if not any_opened >> box & 1:  # A place that holds no box is infinitely far.
             continue
+        count = 0
+        for i in range(near.count):
+            inside.queries[count] = near.queries[i]
+            count += opened[i] >> box & 1
+        inside.count = count
         if tier:
-            sift_group(work, tier - 1, group * FAN + box, &inside[box], False)
+            sift_group(work, tier - 1, group * FAN + box, &inside, False)
         else:
-            sift_cell(work, group * FAN + box, &inside[box])
+            sift_cell(work, group * FAN + box, &inside)
 
 
 cdef inline void sift_homes(Sifting* work, Py_ssize_t count, bint whole_groups) noexcept nogil:

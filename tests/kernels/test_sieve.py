@@ -19,7 +19,6 @@ from distortions import (
     some_weights,
 )
 from probes import (
-    bytes_with_sieve,
     fail_sieves,
     forced_sieves,
     paths_taken,
@@ -320,7 +319,7 @@ def test_a_sieve_is_built_once_the_queries_add_up(repaying):
     found = [index.query(some, 3, n_jobs=1) for some in np.split(Q, 4)]
     assert_same(map(np.vstack, zip(*found, strict=True)), expected)
     assert paths_taken(index, Q[:600], 3) == {"sieve"}
-    assert X.nbytes + sieve_bytes(index) < bytes_with_sieve(index) <= 1.5 * X.nbytes
+    assert X.nbytes + sieve_bytes(index) < index.nbytes <= 1.5 * X.nbytes
 
 
 def test_few_rows_get_no_sieve_after_any_queries():
@@ -342,7 +341,7 @@ def test_a_sieve_keeps_the_index_within_half_as_much_again_as_its_rows(d, dtype,
     X = low_rank(30_000, d, dtype, rank=2)[0]
     index = with_sieve(knn.BruteForce(X), limits_memory=True)
     assert bool(sieve_bytes(index)) == fits
-    assert bytes_with_sieve(index) <= 1.5 * X.nbytes
+    assert index.nbytes <= 1.5 * X.nbytes
 
 
 def test_threads_go_on_searching_while_one_builds_the_sieve(repaying):
@@ -418,3 +417,37 @@ def test_c_code_may_borrow_an_index_before_it_gets_a_sieve(monkeypatch, tmp_path
     *found, offsets = map(np.empty_like, expected)
     assert api.query_radius(handle, rows(Q), 1.0, offsets, len(found[0]), *found) == "OK"
     assert_same([*found, offsets], expected)
+
+
+def test_a_rough_key_that_underflows_on_the_grid_stays_within_its_radius():
+    X, Q = low_rank(2100, 16, float, queries=20_000)
+    X *= np.where(np.arange(len(X)) < 50, 1e-7, 1e150)[:, None]
+    Q *= 1e-7
+    radii = knn.KDTree(X).query(Q)[0][:, 0]
+    assert with_sieve(knn.BruteForce(X)).count_radius(Q, radii).min() == 1
+
+
+def test_building_a_sieve_raises_no_floating_point_error():
+    X, Q = low_rank(2100, 16, float)
+    X[:, 0] = 1e200 * np.random.default_rng(0).integers(-3, 4, len(X))
+    index = knn.BruteForce(X)
+    with np.errstate(all="raise"):
+        with_sieve(index)
+    assert_same_searches(index, knn.KDTree(X), Q, 3)
+
+
+def test_single_queries_count_towards_a_sieve():
+    X, Q = low_rank(20_000, 256, np.float32, queries=1500)
+    index, judge = knn.BruteForce(X), knn.BruteForce(X)
+    assert_same(map(np.array, zip(*[index.query(q, 5) for q in Q], strict=True)), judge.query(Q, 5))
+    assert sieve_bytes(index)
+    assert not sieve_bytes(judge)
+
+
+def test_a_large_k_does_not_refuse_the_sieve_for_later_queries():
+    X, Q = low_rank(20_000, 256, np.float32, queries=8000)
+    index = knn.BruteForce(X)
+    index.query(Q[:6000], 300, n_jobs=2)
+    assert not sieve_bytes(index)
+    index.query(Q, 1, n_jobs=2)
+    assert sieve_bytes(index)
