@@ -43,7 +43,13 @@ def paths_taken(index, Q, k):
 
 def effort(index, Q, k):
     """The exact measuring that a query takes on average, in rows of a plain scan."""
-    return parts_of(index)[1].effort(Q, k)
+    return _effort(parts_of(index)[1], Q, k)
+
+
+def _effort(searcher, mapped, k):
+    total = np.zeros(1, np.int64)
+    searcher.search(mapped, slice(0, len(mapped)), k, 1, "X", effort=total)
+    return int(total[0]) / len(mapped)
 
 
 @contextlib.contextmanager
@@ -209,7 +215,7 @@ def sizes_indexed(function, *arguments):
 def model_effort(model, Q, k):
     """`effort` for a model with one searcher."""
     searcher = model._state.searcher
-    return searcher.effort(searcher.mapped(Q, "Q", 1), k)
+    return _effort(searcher, searcher.mapped(Q, "Q", 1), k)
 
 
 def adopts_rows(index):

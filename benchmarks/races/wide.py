@@ -10,6 +10,7 @@ from benchmarks.case import OURS, Case, Contestant, Problem, Query
 from benchmarks.datasets import (
     Source,
     clusters,
+    embeddings,
     fashion,
     fashion50,
     gauss,
@@ -152,4 +153,5 @@ CASES = [
     _flat("huge-columns", huge_columns, 50_000, 2_000, 64),
     _flat("huge-columns", huge_columns, 50_000, 2_000, 384),
     _flat("gauss", gauss, 3_000, 600, 10_000),
+    _flat("embeddings", embeddings, 3_000, 600, 10_000),
 ]

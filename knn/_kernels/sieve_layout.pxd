@@ -17,7 +17,7 @@ from .simd cimport (LANES, TILE_QUERIES, TILE_VECTORS, WORD_LANES, Words, as_int
 
 cdef enum:
     BOX_COLUMNS = 16
-    MOST_COORDINATES = 128  # on the sieve's grid
+    MOST_COORDINATES = 112  # on the sieve's grid
     MOST_AXES = BOX_COLUMNS + MOST_COORDINATES
     CELL_ROWS = 64
     FAN_BITS = 4

@@ -108,7 +108,7 @@ def _build_faster(
 def _try(
     searcher: Scan, trials: Floats, k: int, radii: Floats | None = None
 ) -> tuple[float, Floats, Floats]:
-    """The mean effort, as in `Scan.effort`, and each trial's first and k-th distances."""
+    """The mean effort, in rows of a plain scan, and each trial's first and k-th distances."""
     total, every = np.zeros(1, np.int64), slice(0, len(trials))
     distances = searcher.search(trials, every, k, 1, "X", radii=radii, effort=total)[0]
     return int(total[0]) / len(trials), distances[:, 0], distances[:, -1].copy()

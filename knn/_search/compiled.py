@@ -75,11 +75,6 @@ class Scan:
         self.native.nearest(Q, some.start, k, n_jobs, distances, indices, name, **more)
         return distances, indices
 
-    def effort(self, mapped: Floats, k: int) -> float:
-        """The exact measuring that a query takes on average, in rows of a plain scan."""
-        self.search(mapped, slice(0, len(mapped)), k, 1, "X", effort=(total := np.zeros(1, "i8")))
-        return int(total[0]) / len(mapped)
-
     def rows(self) -> Floats:
         return self.native.rows()
 

@@ -31,7 +31,7 @@ from reference import assert_same, distances, nearest
 
 import knn
 
-WIDTHS = (16, 32, 48, 64, 96, 128)
+WIDTHS = (16, 32, 48, 80, 112)
 pytestmark = pytest.mark.skipif(not HAS_SCREEN, reason="The sieve belongs to the screen.")
 dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 comparisons = pytest.mark.parametrize("compares_codes", [True, False], ids=["codes", "rough"])
