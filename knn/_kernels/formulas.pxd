@@ -208,10 +208,6 @@ cdef inline unrolled measure_vector(const Index* index, Formula formula, Target 
         measure(<ByColumn*>NULL, &index.metric, tile, keys)
 
 
-cdef inline double cost_of(const Index* index, Formula formula) noexcept nogil:
-    """Nanoseconds for one distance, roughly."""
-    return (index.metric.n_terms + 4) * (4 if formula == RESCALED else 0.25) / LANES
-
-
 cdef inline double pair_cost(const Index* index) noexcept nogil:
-    return cost_of(index, index.metric.formula)
+    """Nanoseconds for one distance, roughly."""
+    return (index.metric.n_terms + 4) * (4 if index.metric.formula == RESCALED else 0.25) / LANES
