@@ -10,7 +10,8 @@ from .screen_codes cimport PANEL_ROWS, Grid
 from .screen_regions cimport Members, member
 from .shortlist cimport KEEP_COST, Shortlist, keep, make_room
 from .simd cimport (TILE_QUERIES, TILE_VECTORS, WORD_LANES, Words, ceil_div, load_words, lowest_bit,
-                    maximum_words, prefetch_all, real, round_up, splat_word, unrolled, words_above)
+                    maximum_words, prefetch_all, real, round_up, seldom, splat_word, unrolled,
+                    words_above)
 from .structs cimport Index, Search
 
 
@@ -85,34 +86,48 @@ cdef inline unrolled screen_rows(const Screening* work, Product product, const i
         keep_passing(work, &work.shortlists[q], scores, first)
 
 
+cdef inline seldom gather_panel(const Screening* work, Py_ssize_t first, int32_t* biases,
+                                Panel* panel) noexcept nogil:
+    """Pack a panel of codes that are stored by row, or for few queries screen it as it is.
+
+    It is not inlined, as its constants would take the registers that a tile needs.
+    """
+    cdef const Grid* grid = work.grid
+    cdef const int32_t* rows[PANEL_ROWS]
+    if work.members.rows:
+        for i in range(PANEL_ROWS):
+            row = member(work.members, first + i)
+            rows[i], biases[i] = grid.codes + row * grid.words, grid.biases[row]
+        panel.biases = biases
+    else:
+        for i in range(PANEL_ROWS):
+            rows[i] = panel.codes + i * panel.words
+    if work.count >= LEAST_PACKED_QUERIES:
+        for v in range(TILE_VECTORS):
+            pack_words(rows + v * WORD_LANES, grid.words, work.spare_codes + v * WORD_LANES)
+        panel.codes = work.spare_codes
+    elif grid.squares:
+        screen_rows(work, BYTES, rows, panel.biases, first)
+    else:
+        screen_rows(work, LESSER_BYTES, rows, panel.biases, first)
+
+
 cdef inline unrolled screen_panel(const Screening* work, Product product,
                                   Py_ssize_t first) noexcept nogil:
     cdef const Grid* grid = work.grid
-    cdef const int32_t* rows[PANEL_ROWS]
     cdef int32_t[PANEL_ROWS] biases
     cdef Panel panel = panel_at(grid, first)
     cdef Py_ssize_t count = work.count, ahead = 0  # rows to prefetch for each tile
     if grid.by_row:
-        if work.members.rows:
-            for i in range(PANEL_ROWS):
-                row = member(work.members, first + i)
-                rows[i], biases[i] = grid.codes + row * grid.words, grid.biases[row]
-            panel.biases = biases
-        else:
-            for i in range(PANEL_ROWS):
-                rows[i] = panel.codes + i * panel.words
+        gather_panel(work, first, biases, &panel)
         if count < LEAST_PACKED_QUERIES:
-            screen_rows(work, product, rows, panel.biases, first)
             return
-        for v in range(TILE_VECTORS):
-            pack_words(rows + v * WORD_LANES, grid.words, work.spare_codes + v * WORD_LANES)
         ahead = ceil_div(PANEL_ROWS, count // TILE_QUERIES)
-        panel.codes = work.spare_codes
     for t in range(count // TILE_QUERIES):
-        if grid.by_row:  # Packing reads in an order that the processor cannot foresee.
-            for i in range(t * ahead, min((t + 1) * ahead, <Py_ssize_t>PANEL_ROWS)):
-                prefetch_all(grid.codes + member(work.members, first + PANEL_ROWS + i) * grid.words,
-                             grid.d)
+        # Packing reads in an order that the processor cannot foresee.
+        for i in range(t * ahead, min((t + 1) * ahead, <Py_ssize_t>PANEL_ROWS)):
+            prefetch_all(grid.codes + member(work.members, first + PANEL_ROWS + i) * grid.words,
+                         grid.d)
         screen_tile(work, product, panel, work.shortlists + t * TILE_QUERIES, TILE_QUERIES, first)
     for q in range(count - count % TILE_QUERIES, count):
         screen_tile(work, product, panel, work.shortlists + q, 1, first)
