@@ -18,6 +18,7 @@ cdef enum:
     LEAST_LONGEST = 128  # rows; a tree's estimate leaves out the leaves that a radius opens
     MOST_LONGEST = 1024  # Brute force holds this many for each query of a batch.
     FIRST_BLOCK_BYTES = 256  # for each query of a range
+    MISSED_SHARE = 4  # If one in so many is missed, all go again: a batch shares work among them.
     SCAN_GAP = 8  # queries that brute force answers in a batch in the time of one by itself
 
 
@@ -64,6 +65,8 @@ cdef inline int64_t count_to_offsets(Listing* listing) noexcept nogil:
         longest, total = max(longest, offsets[i + 1]), total + offsets[i + 1]
         offsets[i + 1], missed = total, missed + (listing.stash.lists[i] == NULL)
     search.k, search.counts, search.offsets, listing.missed = longest, NULL, offsets, missed
+    if missed * MISSED_SHARE > listing.count:
+        listing.gap = listing.count
     return total
 
 

@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define KNN_INLINE static inline __attribute__((always_inline))
+/* Cython makes every function of a .pxd inline, even one that is marked never to be inlined. */
+#pragma GCC diagnostic ignored "-Wattributes"
 
 #if defined(__AVX512VNNI__)
 #include <immintrin.h>
