@@ -1,11 +1,13 @@
 """The two searchers that the kernels run: the scan and the k-d tree."""
 
+import contextlib
 import functools
 
 import numpy as np
 
 from knn._metrics.fitted import FittedMetric
 from knn._runtime.checks import check_count
+from knn._runtime.errors import RowError
 from knn._runtime.native_index import NativeIndex
 from knn._runtime.records import StoredRows, array, need, positions
 from knn._runtime.types import Array, Floats, Integers, Record
@@ -68,11 +70,15 @@ class Scan:
     ) -> Neighbors:
         """`Q` is mapped. `more` are the other arrays that `NativeIndex.nearest` takes or fills."""
         distances, indices = empty_neighbors(some.stop - some.start, k, self.dtype)
+        arguments = Q, some.start, k, n_jobs, distances, indices, name
         expect(self.native, len(indices), k, n_jobs)
         if self.native.sieve is not None and len(indices) > 1:
             queries = (np.asarray(self.native) if Q is None else Q)[some]
-            more["order"] = some.start + query_order(self.native, queries, n_jobs)
-        self.native.nearest(Q, some.start, k, n_jobs, distances, indices, name, **more)
+            order = some.start + query_order(self.native, queries, n_jobs)
+            with contextlib.suppress(RowError):  # In their own order, the first bad one is named.
+                self.native.nearest(*arguments, order=order, **more)
+                return distances, indices
+        self.native.nearest(*arguments, **more)
         return distances, indices
 
     def rows(self) -> Floats:
@@ -117,7 +123,9 @@ class Tree(Scan):
         """The rows in the tree's order, their numbers, and each node's cut: column and value."""
         nodes, order = _cut_count(len(self), self.native.leaf_size), np.empty(len(self), np.int32)
         arrangement = order, np.zeros(nodes, np.int32), np.zeros(nodes, self.dtype)
-        return self.native.rows(arrangement), *arrangement
+        rows, cuts = self.native.rows(arrangement), arrangement[2]
+        cuts[cuts == 0] = 0  # Selection may have returned either zero.
+        return rows, *arrangement
 
     def rows_at(self, rows: Integers) -> Floats:
         return self.native.rows_at(self._positions[rows].astype(np.int64))

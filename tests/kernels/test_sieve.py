@@ -451,3 +451,10 @@ def test_a_large_k_does_not_refuse_the_sieve_for_later_queries():
     assert not sieve_bytes(index)
     index.query(Q, 1, n_jobs=2)
     assert sieve_bytes(index)
+
+
+def test_the_first_query_that_overflows_is_named():
+    X, Q = low_rank(2100, 16, queries=400)
+    Q[7:] = np.sign(Q[7:]) * np.float32(3e38)
+    with pytest.raises(ValueError, match=r"at row 7\b"):
+        with_sieve(knn.BruteForce(X)).query(Q, 3)

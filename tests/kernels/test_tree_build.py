@@ -25,6 +25,10 @@ def three_values(rng, d):
     return rng.integers(1, 4, (N, d))
 
 
+def signed_zeros(rng, d):
+    return np.rint(rng.normal(size=(N, d)))
+
+
 def misleading(rng, d):
     """The rows that an even sample of 1,024 takes are all far above the median."""
     X = rng.random((N, d))
@@ -34,7 +38,7 @@ def misleading(rng, d):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("d", [1, 3, 7])
-@pytest.mark.parametrize("draw", [uniform, ordered, three_values, misleading])
+@pytest.mark.parametrize("draw", [uniform, ordered, three_values, signed_zeros, misleading])
 def test_the_tree_does_not_depend_on_the_threads(draw, d, dtype):
     X = draw(np.random.default_rng(d), d).astype(dtype)
     alone = pickle.dumps(knn.KDTree(X, n_jobs=1))

@@ -35,9 +35,9 @@ def test_a_new_file_has_the_keys_and_words_of_its_formats_specimen(name, tmp_pat
     assert skeleton(saved(knn.load(SAVED / f"{name}.knn"), tmp_path)) == skeleton(specimen)
     fresh = saved(SPECIMENS[name](), tmp_path)
     if isinstance(specimen.get("index"), dict):  # A model is free to choose the other index.
-        for record in (fresh, specimen):
+        for index in (fresh["index"], specimen["index"]):
             for key in ("type", "order", "cut_columns", "cut_values", "leaf_size"):
-                record["index"].pop(key, None)
+                index.get("complete", index).pop(key, None)
     assert skeleton(fresh) == skeleton(specimen)
 
 
