@@ -70,16 +70,18 @@ class Scan:
     ) -> Neighbors:
         """`Q` is mapped. `more` are the other arrays that `NativeIndex.nearest` takes or fills."""
         distances, indices = empty_neighbors(some.stop - some.start, k, self.dtype)
-        arguments = Q, some.start, k, n_jobs, distances, indices, name
+
+        def answer(**arrays: Array | None) -> Neighbors:
+            self.native.nearest(Q, some.start, k, n_jobs, distances, indices, name, **arrays)
+            return distances, indices
+
         expect(self.native, len(indices), k, n_jobs)
         if self.native.sieve is not None and len(indices) > 1:
             queries = (np.asarray(self.native) if Q is None else Q)[some]
             order = some.start + query_order(self.native, queries, n_jobs)
             with contextlib.suppress(RowError):  # In their own order, the first bad one is named.
-                self.native.nearest(*arguments, order=order, **more)
-                return distances, indices
-        self.native.nearest(*arguments, **more)
-        return distances, indices
+                return answer(order=order, **more)
+        return answer(**more)
 
     def rows(self) -> Floats:
         return self.native.rows()
