@@ -24,7 +24,9 @@ _MOST_TRIALS = 16
 _ROWS_PER_QUERY = 4  # How many queries will come is unknown. This spreads the cost of building.
 _CACHE_BYTES = 1 << 24
 # Against the tree. AVX2 has no single instruction for a dot product of bytes.
-_SCREEN_COST = {"avx512": 1, "avx2": 2}.get(INSTRUCTION_SET)
+_SCREEN_COST = {"avx512": 1, "avx2": 2}.get(INSTRUCTION_SET, 0)
+# From rows of so many bytes, a tree takes longer to build than a sieve, and answers no faster.
+_SIEVED_ROW = 768
 _MOST_INCOMPLETE = 0.25  # of the rows, or thrice that in a wide table: benchmarks/missing_cells.py
 
 
@@ -85,6 +87,9 @@ def _build_faster(
         effort, nearest, kth = _try(sample, trials, _K)
     except RowError:  # The real build names the fault by its own row.
         return _build_scan(fitted, rows, n_jobs)
+    is_sieved = _is_screened(fitted) and fitted.p == 2 and rows[0].nbytes >= _SIEVED_ROW
+    if is_sieved and nearest.all():  # Only the tree skips the copies of a row.
+        return _build_scan(fitted, rows, n_jobs)
     # Near 1 in many dimensions. A power of each is a cautious guess at how `kth` will shrink.
     ratios = _ratios(fitted, nearest, kth)
     effort = _grown(effort, len(sample), step, [ratio**5 for ratio in ratios])
@@ -132,6 +137,10 @@ def _grown(effort: float, size: int, growth: int, shrinkages: list[float]) -> fl
     return effort * sum(factors) / len(factors)
 
 
+def _is_screened(fitted: FittedMetric) -> bool:
+    return _SCREEN_COST > 0 and fitted.p in (1, 2) and fitted.flags is None
+
+
 def _scan_wins(fitted: FittedMetric, rows: Floats, tree_effort: float, scan_effort: float) -> bool:
     """Compare the costs of a query, in which a byte that the plain scan measures costs 1."""
     n, d = rows.shape
@@ -141,7 +150,7 @@ def _scan_wins(fitted: FittedMetric, rows: Floats, tree_effort: float, scan_effo
     is_cached = rows.nbytes <= _CACHE_BYTES or tree_effort * row <= _CACHE_BYTES / 16
     tree = tree_effort * (row * (3 if is_cached else 6) + powers)
     tree += 100 * row * _ROWS_PER_QUERY  # Its build, beyond that of brute force.
-    if not _SCREEN_COST or fitted.p not in (1, 2) or fitted.flags is not None:
+    if not _is_screened(fitted):
         return n * (row + powers) < tree
     # The screen reads all the codes, and then fetches rows. Even at best it keeps some for a while.
     measuring = max(42_000 * math.log2(n / 200), min(2 * scan_effort, n) * row)

@@ -37,6 +37,15 @@ def test_a_few_tight_clusters_of_many_dimensions_get_brute_force(n, d):
     assert type(knn.build_index(clustered(n, d, 5, 0.01))) is knn.BruteForce
 
 
+@needs_screen
+def test_long_rows_of_few_dimensions_are_left_to_the_sieve_unless_they_are_copies():
+    rng = np.random.default_rng(10)
+    X = rng.random((60_000, 2), np.float32) @ rng.random((2, 256), np.float32)
+    assert type(knn.build_index(X)) is knn.BruteForce
+    assert type(knn.build_index(X, "manhattan")) is knn.KDTree
+    assert type(knn.build_index(rng.choice(X[:20], len(X)))) is knn.KDTree
+
+
 def test_clusters_too_tight_for_the_screen_get_the_tree_if_they_are_narrow():
     assert type(knn.build_index(clustered(30_000, 10, 5, 0.001))) is knn.KDTree
 
