@@ -10,6 +10,8 @@ from .simd cimport (TILE_QUERIES, TILE_VECTORS, WORD_LANES, Words, ceil_div, dot
 
 cdef enum:
     PAIRS_AT_ONCE = 4  # which hide each other's latency
+    CROSSED_QUERIES = 4
+    CROSSED_ROWS = WORD_LANES // CROSSED_QUERIES
 
 
 cdef enum Product:
@@ -65,12 +67,12 @@ cdef inline uint64_t first_rows(Py_ssize_t remaining) noexcept nogil:
 
 
 cdef inline unrolled multiply_pairs(Product product, Py_ssize_t words, const int32_t** rows,
-                                    const int32_t** queries, Py_ssize_t count, Py_ssize_t ahead,
-                                    Words* products) noexcept nogil:
-    """Lane i gets the products of rows[i] and queries[i], for up to a vector of pairs.
+                                    const int32_t** queries, int step, Py_ssize_t count,
+                                    Py_ssize_t ahead, Words* products) noexcept nogil:
+    """Lane i gets the products of rows[i] and queries[i * step], for up to a vector of pairs.
 
     The pointers are padded to a whole vector. Past a row's end, the query's zeros cancel the next.
-    What lies `ahead` words past the rows is prefetched.
+    What lies `ahead` words past adjacent rows is prefetched, in the order of memory.
     """
     cdef Words[WORD_LANES] sums
     cdef Words[PAIRS_AT_ONCE] some
@@ -82,17 +84,35 @@ cdef inline unrolled multiply_pairs(Product product, Py_ssize_t words, const int
         for v in range(vectors if first < count else 0):
             for i in range(PAIRS_AT_ONCE):
                 if ahead:
-                    prefetch(rows[first + i] + v * WORD_LANES + ahead)
+                    prefetch(rows[first] + ahead + (v * PAIRS_AT_ONCE + i) * WORD_LANES)
                 some[i] = add_products(product, some[i],
                                        load_words(rows[first + i] + v * WORD_LANES),
-                                       load_words(queries[first + i] + v * WORD_LANES))
+                                       load_words(queries[(first + i) * step] + v * WORD_LANES))
         for i in range(PAIRS_AT_ONCE):
             sums[first + i] = some[i]
+    add_across(sums, products)
+
+
+cdef inline unrolled multiply_crosswise(Product product, Py_ssize_t words, const int32_t** rows,
+                                        const int32_t** queries, Words* products) noexcept nogil:
+    """Likewise for a few rows with each of a few queries. The lanes go query by query."""
+    cdef Words[WORD_LANES] sums
+    for i in range(WORD_LANES):
+        sums[i] = splat_word(0)
+    for v in range((words + WORD_LANES - 1) >> lowest_bit(WORD_LANES)):
+        for i in range(WORD_LANES):
+            sums[i] = add_products(product, sums[i],
+                                   load_words(rows[i % CROSSED_ROWS] + v * WORD_LANES),
+                                   load_words(queries[i // CROSSED_ROWS] + v * WORD_LANES))
+    add_across(sums, products)
+
+
+cdef inline unrolled add_across(Words* sums, Words* totals) noexcept nogil:
     for i in range(WORD_LANES - 1, 0, -1):  # Fold the halves, until lane i has vector i's sum.
         half = 1 << highest_bit(i)
         sums[i - half] = (zip_low_words(sums[i - half], sums[i])
                           + zip_high_words(sums[i - half], sums[i]))
-    products[0] = sums[0]
+    totals[0] = sums[0]
 
 
 cdef inline Panel panel_at(const Grid* grid, Py_ssize_t first_row) noexcept nogil:

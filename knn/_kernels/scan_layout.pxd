@@ -118,10 +118,10 @@ cdef inline bint load_part(const Index* index, const real* X, Py_ssize_t part, r
         if regions.count == 1:
             residual = max(residual, encode_rows(regions.grids, X + first * d, first, last))
         for row in range(first, last if regions.count > 1 else 0):
-            region_of[row] = nearest_centre(regions, index, X, X + row * d).region
+            region_of[row] = nearest_centre(regions, index, X, stored.rows + row * d).region
             grid = &regions.grids[region_of[row]]
             if grid.scale:
-                residual = max(residual, encode_rows(grid, X + row * d, row, row + 1))
+                residual = max(residual, encode_rows(grid, stored.rows + row * d, row, row + 1))
         first = last
     summary[2 * padded] = <real>residual
     return True

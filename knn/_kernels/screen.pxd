@@ -1,10 +1,12 @@
 """Skip most of a scan by comparing 8-bit codes: offer every row's to each query's shortlist."""
 
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
 
 from .cancel cimport is_cancelled
-from .code_products cimport (LESSER_BYTES, BYTES, PAIRS_AT_ONCE, Panel, Product, first_rows,
-                             multiply_pairs, pack_words, panel_at, score_tile, scores_above)
+from .code_products cimport (BYTES, CROSSED_QUERIES, CROSSED_ROWS, LESSER_BYTES, PAIRS_AT_ONCE,
+                             Panel, Product, first_rows, multiply_crosswise, multiply_pairs,
+                             pack_words, panel_at, score_tile, scores_above)
 from .neighbor_ties cimport tag_of
 from .screen_codes cimport PANEL_ROWS, Grid
 from .screen_regions cimport Members, member
@@ -16,8 +18,9 @@ from .structs cimport Index, Search
 
 
 cdef enum:
-    READ_AHEAD = 8192  # bytes
-    LEAST_PACKED_QUERIES = TILE_QUERIES  # for which rows are worth packing into panels
+    READ_AHEAD = 3072  # words
+    MOST_UNPACKED_QUERIES = 32
+    PACKING_COLUMNS = 16  # Packing so many costs as much as adding up one query's lanes.
 
 
 cdef struct Screening:
@@ -70,20 +73,44 @@ cdef inline unrolled screen_tile(const Screening* work, Product product, Panel p
         keep_passing(work, &shortlists[q], spilled[q], first)
 
 
+cdef inline unrolled prefetch_codes(const Screening* work, Py_ssize_t first,
+                                    Py_ssize_t count) noexcept nogil:
+    for i in range(first, first + count):
+        prefetch_all(work.grid.codes + member(work.members, i) * work.grid.words, work.grid.d)
+
+
 cdef inline unrolled screen_rows(const Screening* work, Product product, const int32_t** rows,
                                  const int32_t* biases, Py_ssize_t first) noexcept nogil:
     """A panel's rows where they are stored, for queries too few to pack them."""
-    cdef const int32_t* query[WORD_LANES]
-    cdef Words[TILE_VECTORS] scores
-    cdef Py_ssize_t ahead = round_up(READ_AHEAD // work.grid.d + 1, PAIRS_AT_ONCE) * work.grid.words
-    for q in range(work.count):
-        for i in range(WORD_LANES):
-            query[i] = work.shortlists[q].words
+    cdef const int32_t* queries[MOST_UNPACKED_QUERIES]
+    cdef Words[MOST_UNPACKED_QUERIES][TILE_VECTORS] scores
+    cdef Py_ssize_t words = work.grid.words, count = work.count
+    cdef Py_ssize_t ahead = 0 if work.members.rows else READ_AHEAD + PAIRS_AT_ONCE * words
+    cdef Py_ssize_t rows_ahead = READ_AHEAD // words + CROSSED_ROWS
+    cdef Words products
+    for q in range(round_up(count, CROSSED_QUERIES)):
+        queries[q] = work.shortlists[min(q, count - 1)].words
+    if count == 1:
         for v in range(TILE_VECTORS):
-            multiply_pairs(product, work.grid.words, rows + v * WORD_LANES, query, WORD_LANES,
-                           0 if work.members.rows else ahead, &scores[v])
-            scores[v] = scores[v] + load_words(biases + v * WORD_LANES)
-        keep_passing(work, &work.shortlists[q], scores, first)
+            multiply_pairs(product, words, rows + v * WORD_LANES, queries, 0, WORD_LANES, ahead,
+                           &scores[0][v])
+    for some in range(PANEL_ROWS // CROSSED_ROWS if count > 1 else 0):
+        row = some * CROSSED_ROWS
+        prefetch_codes(work, first + row + rows_ahead, CROSSED_ROWS)
+        for t in range(ceil_div(count, CROSSED_QUERIES)):
+            multiply_crosswise(product, words, rows + row, queries + t * CROSSED_QUERIES, &products)
+            for q in range(CROSSED_QUERIES):
+                memcpy(<int32_t*>scores[t * CROSSED_QUERIES + q] + row,
+                       <int32_t*>&products + q * CROSSED_ROWS, 4 * CROSSED_ROWS)
+    for q in range(count):
+        for v in range(TILE_VECTORS):
+            scores[q][v] = scores[q][v] + load_words(biases + v * WORD_LANES)
+        if scores_above(scores[q], work.shortlists[q].threshold):
+            keep_passing(work, &work.shortlists[q], scores[q], first)
+
+
+cdef inline bint packs(const Screening* work) noexcept nogil:
+    return work.count > min(work.grid.d // PACKING_COLUMNS, <Py_ssize_t>MOST_UNPACKED_QUERIES)
 
 
 cdef inline seldom gather_panel(const Screening* work, Py_ssize_t first, int32_t* biases,
@@ -102,7 +129,7 @@ cdef inline seldom gather_panel(const Screening* work, Py_ssize_t first, int32_t
     else:
         for i in range(PANEL_ROWS):
             rows[i] = panel.codes + i * panel.words
-    if work.count >= LEAST_PACKED_QUERIES:
+    if packs(work):
         for v in range(TILE_VECTORS):
             pack_words(rows + v * WORD_LANES, grid.words, work.spare_codes + v * WORD_LANES)
         panel.codes = work.spare_codes
@@ -120,14 +147,12 @@ cdef inline unrolled screen_panel(const Screening* work, Product product,
     cdef Py_ssize_t count = work.count, ahead = 0  # rows to prefetch for each tile
     if grid.by_row:
         gather_panel(work, first, biases, &panel)
-        if count < LEAST_PACKED_QUERIES:
+        if not packs(work):
             return
         ahead = ceil_div(PANEL_ROWS, count // TILE_QUERIES)
     for t in range(count // TILE_QUERIES):
         # Packing reads in an order that the processor cannot foresee.
-        for i in range(t * ahead, min((t + 1) * ahead, <Py_ssize_t>PANEL_ROWS)):
-            prefetch_all(grid.codes + member(work.members, first + PANEL_ROWS + i) * grid.words,
-                         grid.d)
+        prefetch_codes(work, first + PANEL_ROWS + t * ahead, min(ahead, PANEL_ROWS - t * ahead))
         screen_tile(work, product, panel, work.shortlists + t * TILE_QUERIES, TILE_QUERIES, first)
     for q in range(count - count % TILE_QUERIES, count):
         screen_tile(work, product, panel, work.shortlists + q, 1, first)

@@ -204,7 +204,7 @@ cdef inline Py_ssize_t compare_codes(const Sifting* work, const int32_t* rows,
             kept, row = &work.shortlists[pair.query], rows[pair.lane]
             codes[i], queries[i] = grid.codes + row * grid.words, kept.words
             thresholds[i], biases[i] = kept.threshold, grid.biases[row]
-        multiply_pairs(BYTES, grid.words, codes, queries, count - first, 0, &products)
+        multiply_pairs(BYTES, grid.words, codes, queries, 1, count - first, 0, &products)
         products = products + load_words(biases)
         passing = words_above(products, load_words(thresholds)) & first_rows(count - first)
         while passing:

@@ -109,3 +109,12 @@ def test_a_sieve_is_built_only_where_there_is_a_screen():
     X = np.random.default_rng(0).normal(size=(3000, 16))
     index = with_sieve(knn.BruteForce(X))
     assert paths_taken(index, X[:5], 3) == {"sieve" if HAS_SCREEN else "scan"}
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("d", [197, 530])
+def test_wide_codes_are_read_in_place_or_packed_for_any_number_of_queries(d, metric):
+    X, Q = np.split(np.random.default_rng(d).standard_normal((1035, d), np.float32), [1000])
+    index, (distances, rows) = knn.BruteForce(X, metric), knn.KDTree(X, metric).query(Q, 3)
+    for count in range(1, len(Q) + 1):
+        assert_same(index.query(Q[:count], 3, n_jobs=1), (distances[:count], rows[:count]))
