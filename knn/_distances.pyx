@@ -20,9 +20,11 @@ from knn._kernels.pack cimport pack, pack_vector
 from knn._kernels.packet cimport (Packet, assign_lane, begin_packet, insert_waiting, set_aside,
                                   take_nearest, write_packet)
 from knn._kernels.root cimport root_of, take_root
-from knn._kernels.scan_batch cimport scan_batches, scan_packets, search_cost
+from knn._kernels.scan_batch cimport can_pair, scan_batches, scan_packets, search_cost
 from knn._kernels.scan_layout cimport (RowStore, build, copy_row, copy_rows, lay_out_owner,
                                        lay_out_view, stage_of)
+from knn._kernels.screen_pairing cimport Pairing, PairKernels
+from knn._kernels.screen_pairs cimport lay_out_lists, list_length, meet
 from knn._kernels.simd cimport (INFINITE, LANES, TILE_QUERIES, TILE_VECTORS, Vector, bits, ceil_div,
                                 choose, equal, lane, lanes_in, load, load_up_to, prefetch, real,
                                 round_up, seldom, splat, square_root, store, store_up_to, unrolled,
@@ -133,7 +135,12 @@ cdef Status search(const Index* index, const Search* search, Py_ssize_t start, P
                    Py_ssize_t* bad_query) noexcept nogil:
     """Brute force: in packets while they suit, then by the screen where it helps, or the scan."""
     start = scan_packets(scan_panel, index, search, start, stop)
-    return scan_batches(scan, index, search, start, stop, bad_query) if start < stop else OK
+    return scan_batches(scan, index, search, NULL, start, stop, bad_query) if start < stop else OK
+
+
+cdef Status search_paired(const Pairing* pairing, const Index* index, const Search* search,
+                          Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* bad_query) noexcept nogil:
+    return scan_batches(scan, index, search, pairing, start, stop, bad_query)
 
 
 cdef Status fill(const Index* index, const void* queries, Block block, Output output,
@@ -394,5 +401,7 @@ cdef Kernels table = Kernels(lay_out_owner, stage_of, build, search, search_cost
 cdef MatrixKernels matrix_table = MatrixKernels(
     Kernels(lay_out_view, stage_of, build, search, search_cost, copy_rows, copy_row), fill, pair,
     pair_cost)
+cdef PairKernels pair_table = PairKernels(can_pair, list_length, lay_out_lists, meet, search_paired)
 kernels = PyCapsule_New(&table, NULL, NULL)
+pair_kernels = PyCapsule_New(&pair_table, NULL, NULL)
 matrix_kernels = PyCapsule_New(&matrix_table, NULL, NULL)

@@ -31,14 +31,24 @@ HELPER_COUNT = "knn._runtime.pool.helper_count()"  # for a script
 def paths_taken(index, Q, k):
     """The paths that gave the answers of `index.query(Q, k, n_jobs=1)`.
 
-    They are among "packet", "sieve", "screen", "scan", "walk", "wave" and "far". A query that one
-    path gave up counts for the path that then answered it.
+    They are among "packet", "sieve", "pairs", "screen", "scan", "walk", "wave" and "far". A query
+    that one path gave up counts for the path that then answered it.
     """
     searcher, count = parts_of(index)[1], len(index if Q is None else np.atleast_2d(Q))
     queries = None if Q is None else np.ascontiguousarray(np.atleast_2d(Q), index.dtype)
     paths = np.zeros(count, np.int64)
     searcher.search(searcher.mapped(queries, "Q", 1), slice(0, count), k, 1, "Q", paths=paths)
     return {name for name, path in native_index.PATHS.items() if path in paths}
+
+
+def own_neighbors(index, k, n_jobs, capacity):
+    """`index.query(None, k)` and its paths, in pairs with lists of this capacity unless it is 0."""
+    every, paths = slice(0, len(index)), np.zeros(len(index), np.int64)
+    with mock.patch.object(compiled, "expect"):
+        found = parts_of(index)[1].search(
+            None, every, k, n_jobs, "X", paths=paths, capacity=capacity
+        )
+    return found, {name for name, path in native_index.PATHS.items() if path in paths}
 
 
 def effort(index, Q, k):

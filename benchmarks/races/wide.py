@@ -49,6 +49,11 @@ def _inverted_file(faiss: ModuleType, problem: Problem) -> Query:
     return graph
 
 
+def _flat_graph(faiss: ModuleType, problem: Problem, batch: int, block: int) -> Query:
+    options = {"k": problem.options["k"] + 1, "metric": "euclidean"}
+    return _in_batches(faiss, replace(problem, Q=problem.X, options=options), batch, block)
+
+
 def _others(graph: np.ndarray, row: int) -> reference.Neighbours:
     """Peers list a row among its own neighbours, so they are asked for one more."""
     found = graph[row]
@@ -58,6 +63,8 @@ def _others(graph: np.ndarray, row: int) -> reference.Neighbours:
 _OUR_GRAPH = Contestant(OURS, "knn", _our_graph, read_ours, lazy=True)
 _DESCENT = Contestant("pynndescent", "pynndescent", _descent, _others, compiles=True)
 _INVERTED_FILE = Contestant("faiss-ivf", "faiss", _inverted_file, _others)
+_BATCHES = [{"batch": 1_000, "block": 1024}, {"batch": 2_000, "block": 8192}]
+_FLAT_GRAPH = Contestant("faiss", "faiss", _flat_graph, _others, _BATCHES)
 
 
 def _graph(name: str, source: Source, n: int, d: int, *peers: Contestant) -> Case:
@@ -125,7 +132,7 @@ _FLAT = Contestant(
     "faiss",
     _in_batches,
     lambda indices, row: (indices[row], None),
-    [{"batch": 1_000, "block": 1024}, {"batch": 2_000, "block": 8192}],
+    _BATCHES,
 )
 
 
@@ -145,6 +152,8 @@ CASES = [
     _graph("fashion", fashion, 60_000, 784, _DESCENT),
     _graph("fashion", fashion50, 60_000, 50, _DESCENT, _INVERTED_FILE),
     _graph("shifted", shifted50, 240_000, 50, _DESCENT),
+    _graph("minilm", minilm, 50_000, 384, _DESCENT),
+    _graph("gauss", gauss, 20_000, 384, _FLAT_GRAPH),
     _SINGLES,
     _flat("fashion", fashion, 60_000, 10_000, 784, target=15),
     _flat("minilm", minilm, 50_000, 10_000, 384, target=10),

@@ -14,6 +14,8 @@ from .packet cimport packet_limit
 from .scan_layout cimport grid_of, queries_of, regions_of, row_at
 from .screen cimport Screening, screen
 from .screen_codes cimport PANEL_ROWS, query_words
+from .screen_pairing cimport BY_PAIRS, Pairing
+from .screen_pairs cimport take_list
 from .screen_recheck cimport recheck, rules_out_others
 from .screen_regions cimport Nearest, Regions, members_of, nearest_centre
 from .shortlist cimport MEASURE_COST, Shortlist, begin_shortlist, shortlist_capacity
@@ -21,7 +23,7 @@ from .sieve cimport Sifting, begin_sifting, has_paid, lay_out_sifting, sift
 from .sieve_layout cimport Sieve
 from .simd cimport LANES, TILE_QUERIES, real, round_up
 from .structs cimport (BY_SCAN, BY_SCREEN, BY_SIEVE, CANCELLED, NO_MEMORY, OK, OUT_OF_RANGE,
-                       RESCALED, Formula, Index, Search, Status)
+                       RESCALED, Formula, Index, Path, Search, Status)
 from .tile cimport TILE_ROWS
 
 
@@ -58,6 +60,7 @@ cdef struct Workspace:
     real* panel
     int32_t* code_panel
     Sifting sifting  # Its sieve is NULL if there is none, or it does not pay.
+    const Pairing* pairing  # NULL unless own rows have been screened in pairs
 
 
 cdef inline Py_ssize_t scan_packets(ScanPanel scan_panel, const Index* index, const Search* search,
@@ -98,9 +101,9 @@ cdef inline bint scan_queue(Scan scan, const Index* index, const Search* search,
     return not is_cancelled(search, 0)
 
 
-cdef inline bint screen_queue(const Index* index, const Search* search, const Queue* queue,
-                              Queue* plain, Workspace* space) noexcept nogil:
-    """Answer a queue's queries by region, or begin them anew in `plain`. False if cancelled."""
+cdef inline bint screen_queue(const Index* index, const Search* search, Path path,
+                              const Queue* queue, Queue* left, Workspace* space) noexcept nogil:
+    """Answer a queue's queries by region, or begin them anew in `left`. False if cancelled."""
     cdef const Regions* regions = regions_of(index)
     cdef const Sieve* sieve = space.sifting.sieve
     cdef Nearest[MOST_BATCHED] nearest  # by collector
@@ -115,13 +118,16 @@ cdef inline bint screen_queue(const Index* index, const Search* search, const Qu
             if nearest[queue.bests[i] - space.bests].region != region:
                 continue
             if not work.grid.scale:
-                enqueue(plain, queue.queries[i], queue.bests[i])
+                enqueue(left, queue.queries[i], queue.bests[i])
                 continue
             words = space.words + work.count * space.query_words
             begin_shortlist(&space.shortlists[work.count], index, work.grid, queue.queries[i],
                             queue.bests[i], NULL if sieve and not sieve.compares_codes else words)
             work.count += 1
-        if sieve:
+        if path == <Path>BY_PAIRS:
+            for i in range(work.count):
+                take_list(space.pairing, &space.shortlists[i])
+        elif sieve:
             sift(&space.sifting, search, work.count)
         else:
             screen(&work, search)
@@ -131,11 +137,11 @@ cdef inline bint screen_queue(const Index* index, const Search* search, const Qu
         for i in range(work.count):
             kept = &space.shortlists[i]
             if kept.limit >= 0 and rules_out_others(index, kept, nearest[kept.best - space.bests]):
-                note_path(search, kept.best.place, BY_SIEVE if sieve else BY_SCREEN)
+                note_path(search, kept.best.place, path)
             else:
                 begin_query(kept.best, index, search, index.metric.formula, kept.best.position,
                             kept.best.position)
-                enqueue(plain, kept.query, kept.best)
+                enqueue(left, kept.query, kept.best)
     return True
 
 
@@ -143,10 +149,11 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
                               Py_ssize_t count, Workspace* space,
                               Py_ssize_t* bad_query) noexcept nogil:
     cdef const real* queries = queries_of(index, search)
-    cdef Queue screened, plain, rescaled
+    cdef Queue paired, screened, plain, rescaled
     cdef bint[MOST_BATCHED] has_far_rows  # that it may want, and later that it does
     cdef Status status = OK
-    screened.count = plain.count = rescaled.count = 0
+    cdef Queue* usual = &paired if space.pairing else &screened if space.screened else &plain
+    paired.count = screened.count = plain.count = rescaled.count = 0
     for i in range(count):
         position = search.order[start + i - search.first] if search.order else start + i
         query, best = queries + position * index.d, &space.bests[i]
@@ -159,9 +166,11 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
             formula = index.metric.formula
         begin_query(best, index, search, formula, position, position)
         note_path(search, best.place, BY_SCAN)
-        enqueue(&rescaled if formula == RESCALED else &screened if space.screened else &plain,
-                query, best)
-    if screened.count and not screen_queue(index, search, &screened, &plain, space):
+        enqueue(&rescaled if formula == RESCALED else usual, query, best)
+    if paired.count and not screen_queue(index, search, <Path>BY_PAIRS, &paired, &screened, space):
+        return CANCELLED
+    cdef Path path = BY_SIEVE if space.sifting.sieve else BY_SCREEN
+    if screened.count and not screen_queue(index, search, path, &screened, &plain, space):
         return CANCELLED
     if not scan_queue(scan, index, search, index.metric.formula, &plain, space):
         return CANCELLED
@@ -214,16 +223,22 @@ cdef inline bint is_screened(const Index* index, Py_ssize_t k) noexcept nogil:
     return regions_of(index).count and 2 * MEASURE_COST * k < index.n
 
 
+cdef inline bint can_pair(const Index* index, Py_ssize_t k) noexcept nogil:
+    """Only in wide rows do the products cost more than keeping a list for every row."""
+    return (is_screened(index, k) and regions_of(index).count == 1 and grid_of(index).by_row
+            and not index.sieve)
+
+
 cdef inline Status scan_batches(Scan scan, const Index* index, const Search* search,
-                                Py_ssize_t start, Py_ssize_t stop,
+                                const Pairing* pairing, Py_ssize_t start, Py_ssize_t stop,
                                 Py_ssize_t* bad_query) noexcept nogil:
     cdef Workspace space
     cdef Arena arena = Arena(NULL, 0)
     cdef Status status = OK
     cdef Py_ssize_t fitting = BATCH_BYTES // ((12 * search.k + 1) * sizeof(real) + index.d)
     space.size = min(round_up(fitting + 1, TILE_QUERIES), <Py_ssize_t>MOST_BATCHED, stop - start)
-    space.screened, space.scanned = is_screened(index, search.k), 0
-    space.sifting.sieve = <Sieve*>index.sieve if space.screened else NULL
+    space.screened, space.scanned, space.pairing = is_screened(index, search.k), 0, pairing
+    space.sifting.sieve = <Sieve*>index.sieve if space.screened and not pairing else NULL
     lay_out_workspace(&space, index, search, &arena)
     arena = Arena(<char*>allocate(arena.used), 0)
     if not arena.memory:

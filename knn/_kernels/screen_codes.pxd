@@ -208,6 +208,14 @@ cdef inline void put_in_panel(const Grid* grid, Py_ssize_t row,
         target[word * PANEL_ROWS] = words[word]
 
 
+cdef inline void recall_as_query(const Grid* grid, Py_ssize_t row, int32_t* words) noexcept nogil:
+    """Codes that are stored by row, as `encode` writes them for a query."""
+    cdef const uint8_t* codes = <uint8_t*>(grid.codes + row * grid.words)
+    cdef uint8_t shift = MIDDLE_CODE * grid.squares
+    for i in range(4 * grid.words):
+        (<uint8_t*>words)[i] = codes[i] - shift
+
+
 cdef inline double encode_rows(const Grid* grid, const real* rows, Py_ssize_t start,
                                Py_ssize_t stop) noexcept nogil:
     """Store `rows` as the grid's rows from `start`, and return the largest residual."""

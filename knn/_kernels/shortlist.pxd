@@ -14,7 +14,7 @@ from .neighbor_ties cimport row_of
 from .pack cimport pack_vector
 from .rough_keys cimport LEAST_ROUGH_COLUMNS, rough_keys
 from .scan_layout cimport row_at
-from .screen_codes cimport Grid, encode_query, length, slack_of
+from .screen_codes cimport Encoded, Grid, encode_query, length, slack_of
 from .select cimport append, select
 from .simd cimport (EPSILON, INFINITE, LANES, LARGEST, SMALLEST, Vector, at_most, bits, first_lanes,
                     lanes_in, load, real, round_up, splat, store, vectors_in)
@@ -77,6 +77,12 @@ cdef inline void set_limit(Shortlist* kept, double limit) noexcept nogil:
     kept.threshold = threshold_for(kept.norm, kept.limit)
 
 
+cdef inline double window_of(const Grid* grid, Encoded query) noexcept nogil:
+    """Rounding moves a distance far less than it could: 0.4 steps, or 0.4 √d for Manhattan."""
+    return (1.2 * slack_of(grid, query) + length(query.clamped, grid.squares)
+            + (3 if grid.squares else 2 * sqrt(grid.d)))
+
+
 cdef inline void begin_shortlist(Shortlist* kept, const Index* index, const Grid* grid,
                                  const real* query, Best* best, int32_t* words) noexcept nogil:
     kept.words, kept.query, kept.best, kept.squares = words, query, best, grid.squares
@@ -85,9 +91,7 @@ cdef inline void begin_shortlist(Shortlist* kept, const Index* index, const Grid
     if words:
         encoded = encode_query(grid, query, words)
         kept.norm, kept.slack = encoded.norm, slack_of(grid, encoded)
-        # Rounding moves a distance far less than it could: 0.4 steps, or 0.4 √d for Manhattan.
-        kept.window = (1.2 * kept.slack + length(encoded.clamped, kept.squares)
-                       + (3 if kept.squares else 2 * sqrt(index.d)))
+        kept.window = window_of(grid, encoded)
     kept.count = kept.spent = 0
     kept.trim_at = 2 * best.k + 16 if best.shrinking else kept.capacity // 2
     kept.limit = INFINITE

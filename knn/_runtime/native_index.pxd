@@ -49,6 +49,8 @@ cdef class NativeIndex:
     cdef read_pieces(self, stored, order, n_jobs)
     cdef Rows begin_few(self, Search* search, Q, Py_ssize_t k, radius, n_jobs) except *
     cdef bint search_few(self, const Search* search, Py_ssize_t count, n_jobs) except -1
+    cdef Py_ssize_t list_capacity(self, Py_ssize_t k) except -1
+    cdef bint search_in_pairs(self, const Search* search, Py_ssize_t capacity, n_jobs) except -1
     cdef Work work_of(self, Searching* job, Py_ssize_t count) noexcept
     cdef share_search(self, Search* search, queries, Py_ssize_t first, Py_ssize_t count, n_jobs,
                       str name, box=*)

@@ -1,5 +1,5 @@
 # fmt: off
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, SupportsIndex, TypeAlias
 
 import numpy as np
 from typing_extensions import disjoint_base
@@ -43,7 +43,7 @@ class NativeIndex:
                 own_rows: Integers | None = None, groups: Integers | None = None,
                 keys: Floats | None = None, effort: Integers | None = None,
                 box: Floats | None = None, paths: Integers | None = None,
-                order: Integers | None = None) -> None: ...
+                order: Integers | None = None, capacity: SupportsIndex | None = None) -> None: ...
     def list_counted(self, queries: Floats, radii: Floats, offsets: Integers, n_jobs: int | None,
                      name: str, keys: Floats, distances: Floats, indices: Integers) -> None: ...
     def count_within(self, queries: Floats | None, radii: Floats, n_jobs: int | None,

@@ -6,6 +6,7 @@ and `list_few` take anything: they answer at the least overhead, or else return 
 
 from cpython.buffer cimport (PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release,
                              PyObject_GetBuffer)
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -18,7 +19,9 @@ from knn._kernels.handle cimport (MOST_ROWS, begin_search, build_cost, build_ser
                                   new_handle, query_cost)
 from knn._kernels.listing cimport (Listing, begin_listing, count_range, count_to_offsets,
                                    list_range, listing_cost)
+from knn._kernels.memory cimport Arena, allocate
 from knn._kernels.metric_setup cimport IndexSpec
+from knn._kernels.screen_pairing cimport BY_PAIRS, LONGEST_LIST, Pairing, PairKernels
 from knn._kernels.stash cimport free_stash
 from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
                                    BY_SIEVE, BY_WALK, BY_WAVE, CAPPED, COSINE, FILL_MISSING,
@@ -33,6 +36,7 @@ import numpy
 from knn._runtime.dispatch import build_of
 from knn._runtime.errors import RowError, check_finite
 from knn._runtime.limits import available_memory, check_memory
+from knn._runtime.progress import Progress
 from knn._runtime.records import StoredRows, need
 from knn._runtime.threads import run
 
@@ -42,6 +46,9 @@ cdef enum:
     FIRST_REVIEW = 512  # queries; fewer repay no sieve
     CALL_QUERIES = 8  # Reading the codes from memory, once a call, costs about so many queries.
     MOST_SIFTED_K = 256  # With more neighbours, too many rows would pass a sieve.
+    PAIRING_TRIALS = 12  # rows
+    ENTRY_CELLS = 12288  # of the rows, to repay each place in a row's list: wide/graph-gauss
+    PAIRING_SHARE = 4  # The lists take at most one such part of the memory.
     SMALL_BUILD = 4096  # rows
     PIECE_BYTES = 1 << 21  # of stored rows, which each thread holds at a time
     NUMBERED_PIECE = 1 << 16  # rows whose stored numbers fill one block of the file
@@ -66,6 +73,12 @@ cdef struct Counting:
     Listing* listing
     Py_ssize_t first  # the query that is the job's item 0
 
+cdef struct PairSearching:
+    const PairKernels* kernels
+    const Index* index
+    const Search* search
+    Pairing pairing
+
 
 cdef object empty = numpy.empty, zeros = numpy.zeros, ndarray = numpy.ndarray
 cdef object int64 = numpy.dtype(numpy.int64)
@@ -73,7 +86,8 @@ cdef object float32 = numpy.dtype(numpy.float32), float64 = numpy.dtype(numpy.fl
 
 KINDS = {"nominal": NOMINAL, "capped": CAPPED, "has_missing": HAS_MISSING}
 PATHS = {"walk": BY_WALK, "scan": BY_SCAN, "screen": BY_SCREEN, "packet": BY_PACKET,
-         "wave": BY_WAVE, "reuse": BY_REUSE, "far": BY_FAR_SEARCH, "sieve": BY_SIEVE}
+         "wave": BY_WAVE, "reuse": BY_REUSE, "far": BY_FAR_SEARCH, "sieve": BY_SIEVE,
+         "pairs": BY_PAIRS}
 
 cdef dict ROOTS = {"root": WHOLE_ROOT, "none": NO_ROOT, "mean": MEAN, "cosine": COSINE, "arc": ARC}
 cdef dict MISSING_RULES = {None: NO_MISSING, "skip": SKIP_MISSING, "fill": FILL_MISSING}
@@ -92,6 +106,11 @@ cdef const Kernels* find_kernels(Algorithm algorithm, size_t itemsize) except NU
 cdef const Kernels* found_kernels(Algorithm algorithm, size_t itemsize) noexcept nogil:
     """What `find_kernels` returned before."""
     return tables[<int>algorithm][itemsize == 8]
+
+
+cdef const PairKernels* find_pair_kernels(size_t itemsize) except NULL:
+    build = build_of("_distances", 8 * itemsize)
+    return <PairKernels*>PyCapsule_GetPointer(build.pair_kernels, NULL)
 
 
 cdef void* address(array) except? NULL:
@@ -209,6 +228,19 @@ cdef Status search_task(void* context, Range* items) noexcept nogil:
     cdef Search search = job.search[0]
     search.watch = &items.watch
     return job.kernels.search(job.index, &search, job.first + items.start, job.first + items.stop,
+                              &items.bad_item)
+
+
+cdef Status meet_task(void* context, Range* items) noexcept nogil:
+    cdef const PairSearching* job = <PairSearching*>context
+    return job.kernels.meet(&job.pairing, job.index, items.start, items.stop)
+
+
+cdef Status paired_task(void* context, Range* items) noexcept nogil:
+    cdef const PairSearching* job = <PairSearching*>context
+    cdef Search search = job.search[0]
+    search.watch = &items.watch
+    return job.kernels.search(&job.pairing, job.index, &search, items.start, items.stop,
                               &items.bad_item)
 
 
@@ -386,10 +418,11 @@ cdef class NativeIndex:
 
     def nearest(self, queries, Py_ssize_t first, Py_ssize_t k, n_jobs, distances, indices, str name,
                 *, radii=None, own_rows=None, groups=None, keys=None, effort=None, box=None,
-                paths=None, order=None):
+                paths=None, order=None, capacity=None):
         """Answer len(indices) queries from `first` into the arrays that `Search` describes.
 
         `box` stands in for the rows' own bounding box. `paths` gets a value of PATHS a query.
+        A `capacity`, which is a multiple of 16 above k, stands in for `list_capacity`.
         """
         cdef Search search = search_of(queries, radii)
         search.k, search.first, search.keys = k, first, address(keys)
@@ -397,7 +430,61 @@ cdef class NativeIndex:
         search.own_rows, search.groups = integers(own_rows), integers(groups)
         search.effort, search.paths = integers(effort), integers(paths)
         search.order = integers(order)
+        if (queries is None and groups is None and box is None and not self.is_tree()
+                and len(indices) == self.handle.index.n
+                and find_pair_kernels(self.handle.itemsize).can_pair(&self.handle.index, k)):
+            capacity = self.list_capacity(k) if capacity is None else capacity
+            if capacity and self.search_in_pairs(&search, capacity, n_jobs):
+                return
         self.share_search(&search, queries, first, len(indices), n_jobs, name, box)
+
+    cdef Py_ssize_t list_capacity(self, Py_ssize_t k) except -1:
+        """The room that each row needs to be screened in pairs, or 0 if that would not pay."""
+        cdef const Index* index = &self.handle.index
+        cdef const PairKernels* kernels = find_pair_kernels(self.handle.itemsize)
+        cdef Py_ssize_t room = available_memory() // (PAIRING_SHARE * 2 * self.handle.itemsize)
+        cdef Py_ssize_t most = min(16 * k + 128, LONGEST_LIST, index.n * index.d // ENTRY_CELLS,
+                                   index.n // 8, room // index.n)
+        if most < 6 * k + 64:
+            return 0
+        trials = self.rows_at(numpy.arange(PAIRING_TRIALS, dtype=int64) * index.n // PAIRING_TRIALS)
+        distances, keys = empty((2, PAIRING_TRIALS, most), self.dtype)
+        try:
+            self.nearest(trials, 0, most, 1, distances, empty(keys.shape, int64), "X", keys=keys)
+        except RowError:
+            return 0  # The search will name the row.
+        lengths = sorted([kernels.list_length(index, address(trials[i]), address(keys[i]), k, most)
+                          for i in range(PAIRING_TRIALS)])
+        usual = lengths[PAIRING_TRIALS * 3 // 4]
+        return 0 if 3 * usual > 2 * most else min(2 * usual + 32, most) // 16 * 16
+
+    cdef bint search_in_pairs(self, const Search* search, Py_ssize_t capacity, n_jobs) except -1:
+        """Answer all own rows, unless there is no memory for their lists."""
+        cdef const Index* index = &self.handle.index
+        cdef PairSearching job = PairSearching(
+            find_pair_kernels(self.handle.itemsize), index, search,
+            Pairing(search.k, capacity, 0, 0, NULL, NULL, NULL))
+        cdef Arena arena = Arena(NULL, 0)
+        cdef int threads = thread_count(n_jobs)
+        job.kernels.lay_out(&job.pairing, index, threads, &arena)
+        arena = Arena(<char*>allocate(arena.used), 0)
+        if not arena.memory:
+            return False
+        job.kernels.lay_out(&job.pairing, index, threads, &arena)
+        cdef Py_ssize_t blocks = job.pairing.blocks
+        cdef double cost = query_cost(self.handle, search.k) / blocks  # of a row against a block
+        cdef Work meetings = Work(meet_task, &job, blocks // 2 + 1, cost * index.n / blocks, 1)
+        try:
+            with Progress(blocks, "Working") as progress:
+                for job.pairing.round in range(blocks):
+                    check(share(meetings, n_jobs).status, None, "X", -1)
+                    PyErr_CheckSignals()  # A round may be too short for the pool to do these.
+                    progress.reach(job.pairing.round + 1)
+            outcome = share(Work(paired_task, &job, index.n, cost, QUERY_BATCH), n_jobs)
+            check(outcome.status, None, "X", outcome.bad_item)
+        finally:
+            free(arena.memory)
+        return True
 
     def list_counted(self, queries, radii, offsets, n_jobs, str name, keys, distances, indices):
         """Fill flat arrays with the rows that `count_within` found, each query's at its offset."""

@@ -38,6 +38,11 @@ slow = knn.BruteForce(X, "minkowski", p=2.5)"""
     assert_interrupted(setup, f"slow.query(None, 1, {n_jobs})", check)
 
 
+def test_ctrl_c_ends_the_many_short_rounds_of_a_search_in_pairs():
+    setup = "slow = knn.BruteForce(rng.standard_normal((200_000, 192), np.float32))"
+    assert_interrupted(setup, "slow.query(None, 1, 2)", "slow.query(slow.data[5], 1)[1][0] == 5")
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_ends_a_search_that_looked_cheap(n_jobs):
     setup = """
