@@ -21,6 +21,7 @@ from .tile cimport MOST_KEYS
 
 cdef enum:
     BURST = 64  # candidates that may be offered in one call
+    MOST_PREFETCHED = 32  # neighbours of a result; the processor foresees the rest
 
 
 cdef struct Best:
@@ -143,6 +144,9 @@ cdef inline void prefetch_result(const Search* search, Py_ssize_t place) noexcep
         prefetch(<real*>search.distances + (place + 1) * search.k - 1)
         prefetch(search.indices + place * search.k)
         prefetch(search.indices + (place + 1) * search.k - 1)
+        for i in range(8, min(search.k, <Py_ssize_t>MOST_PREFETCHED), 8):
+            prefetch(<real*>search.distances + place * search.k + i)
+            prefetch(search.indices + place * search.k + i)
 
 
 cdef inline unsigned improving(const Best* best, Vector keys, Vector rows) noexcept nogil:

@@ -15,7 +15,8 @@ from .overflow cimport all_plain, formula_for, is_ordinary
 from .simd cimport BITS, DOUBLING, prefetch, real, round_up, unrolled
 from .structs cimport (BY_WALK, CANCELLED, NO_MEMORY, NO_MISSING, OK, OUT_OF_RANGE, RESCALED,
                        Formula, Index, Search, Status)
-from .tree_layout cimport FAN, STRIP, Tree, box_of, copy_row, group_size, slot_of, slot_start
+from .tree_layout cimport (FAN, MOST_PREFETCHED_COLUMNS, Tree, box_of, copy_row, group_size,
+                           prefetch_rows, slot_of, slot_start)
 from .wave cimport WAVE, Wave, join_wave, same_point
 from .wave_answers cimport answer_wave, begin_wave, new_wave
 
@@ -73,15 +74,9 @@ cdef inline unrolled answer(Walk walk, const Index* index, const Search* search,
 
 
 cdef inline void prefetch_leaf(const Index* index, Py_ssize_t slot) noexcept nogil:
-    """With few columns a search is short, and would mostly wait for memory."""
-    cdef const Tree* tree = <Tree*>index.store
-    cdef const char* values = <char*>(tree.columns + slot_start(index, slot))
     cdef const char* boxes = <char*>box_of(index, 0, slot & -FAN)
-    if index.d <= 4:
-        for _ in range(index.d + 1):
-            for byte in range(0, STRIP * sizeof(real), 64):
-                prefetch(values + byte)
-            values += tree.stride * sizeof(real)
+    if index.d <= MOST_PREFETCHED_COLUMNS:
+        prefetch_rows(index, slot)
         for byte in range(0, group_size(index) * sizeof(real), 64):
             prefetch(boxes + byte)
 

@@ -11,7 +11,7 @@ from .memory cimport Arena, carve
 from .neighbor_ties cimport row_of, tag_of, tags_from
 from .pack cimport pack
 from .simd cimport (ALL_LANES, INFINITE, LANES, absolute, bits, less, load, prefetch, real,
-                    round_up, splat, store, vectors_in)
+                    round_up, splat, store, unrolled, vectors_in)
 from .structs cimport NO_MISSING, Arrangement, Index
 
 
@@ -22,6 +22,7 @@ cdef enum:
     STRIP_VECTORS = STRIP // LANES
     GROUP_VECTORS = FAN // LANES
     SCRATCH_PADDING = 64  # values between the tasks' scratch, for vectors that run over
+    MOST_PREFETCHED_COLUMNS = 4  # With so few a search is short, and would mostly wait for memory.
 
 
 cdef struct Split:
@@ -60,6 +61,16 @@ cdef inline Py_ssize_t slot_start(const Index* index, Py_ssize_t slot) noexcept 
 cdef inline Py_ssize_t slot_of(const Index* index, Py_ssize_t position) noexcept nogil:
     cdef const Tree* tree = <Tree*>index.store
     return (position // index.leaf_size << tree.depth) // tree.leaves
+
+
+cdef inline unrolled prefetch_rows(const Index* index, Py_ssize_t slot) noexcept nogil:
+    """The first strip of a leaf."""
+    cdef const Tree* tree = <Tree*>index.store
+    cdef const char* values = <char*>(tree.columns + slot_start(index, slot))
+    for _ in range(index.d + 1):
+        for byte in range(0, STRIP * sizeof(real), 64):
+            prefetch(values + byte)
+        values += tree.stride * sizeof(real)
 
 
 cdef inline void copy_row(const Index* index, Py_ssize_t position, void* row) noexcept nogil:
@@ -130,17 +141,32 @@ cdef inline void lay_out(Index* index, Arena* arena) noexcept nogil:
         (<Tree*>index.store)[0] = tree
 
 
+cdef inline unrolled unzip(const real* X, Py_ssize_t count, int d, real* columns,
+                           Py_ssize_t stride) noexcept nogil:
+    """`pack` for narrow rows of a constant width, for which it would transpose mostly padding."""
+    for i in range(count):
+        for column in range(d):
+            columns[column * stride + i] = X[i * d + column]
+
+
 cdef inline bint load_rows(Index* index, const real* X, Py_ssize_t first,
                            Py_ssize_t count) noexcept nogil:
     """Copy rows into the columns, and tell whether the copies are acceptable."""
     cdef const Tree* tree = <Tree*>index.store
     cdef real* columns = tree.columns + first
-    cdef Py_ssize_t width = count + STRIP * (first + count == index.n)
+    cdef Py_ssize_t done = (count - 1) & -LANES, width = count + STRIP * (first + count == index.n)
     cdef unsigned finite = ALL_LANES
     if index.d < LANES:  # The processor does not foresee the partial loads of narrow rows.
         for line in range(count * index.d * sizeof(real) // 64):
             prefetch(<char*>(X + first * index.d) + 64 * line)
-    pack(X + first * index.d, count, width, index.d, columns, tree.stride)
+    if index.d == 2:
+        unzip(X + first * 2, done, 2, columns, tree.stride)
+    elif index.d == 3:
+        unzip(X + first * 3, done, 3, columns, tree.stride)
+    else:
+        done = 0
+    pack(X + (first + done) * index.d, count - done, width - done, index.d, columns + done,
+         tree.stride)
     for column in range(index.d):
         for v in range(vectors_in(count)):
             values = load(columns + column * tree.stride + v * LANES)

@@ -12,11 +12,12 @@ from .neighbor_ties cimport tag_of, tags_from
 from .pack cimport transpose
 from .select cimport append, insert_keys
 from .simd cimport (BITS, INFINITE, LANES, LARGEST, Vector, as_reals, at_most, bit_pattern, bits,
-                    ceil_div, choose, count_from, integer, less, load, minimum, real, splat, store,
-                    unrolled, vectors_in, with_bit_pattern)
+                    ceil_div, choose, count_from, integer, less, load, maximum, minimum, real,
+                    splat, store, store_up_to, unrolled, vectors_in, with_bit_pattern)
 from .structs cimport SQUARES, Index, Metric
 from .tile cimport BETWEEN_BOXES, NEAREST_IN_BOXES, POINTS, Target, Tile
-from .tree_layout cimport FAN, GROUP_VECTORS, STRIP, STRIP_VECTORS, Tree, group_size, slot_start
+from .tree_layout cimport (FAN, GROUP_VECTORS, MOST_PREFETCHED_COLUMNS, STRIP, STRIP_VECTORS, Tree,
+                           group_size, prefetch_rows, slot_start)
 
 
 cdef enum:
@@ -25,10 +26,13 @@ cdef enum:
     MOST_WAVE_COLUMNS = 6
     MOST_WAVE_K = 21
     MOST_VISITS = 32 * WAVE
+    TRIAL_VISITS = MOST_VISITS // 4
     MOST_LISTED = 128 * WAVE
     BOX_BITS = BITS - 8  # of a pair, below those of its point
     WHOLE = WAVE  # the number that the box around all the points has among them
     HASH_BITS = 8
+    RECENT = 256  # leaves
+    CACHED_BYTES = 1 << 22  # of rows, up to which prefetching them costs more than it saves
 
 
 cdef struct Visits:
@@ -52,6 +56,7 @@ cdef struct Seen:
 cdef struct Wave:
     real limit  # the largest key that any query may keep
     Py_ssize_t pause, next_pause  # queries to answer one by one before another wave
+    bint is_trial  # No wave has gone well yet.
     # Queries that are copies share a point. Points are numbered as they first come.
     Py_ssize_t n_queries, n_points
     Py_ssize_t[WAVE] positions
@@ -61,6 +66,7 @@ cdef struct Wave:
     real[WAVE + 2][MOST_WAVE_COLUMNS] cells  # of each point; then the lows and highs of all
     real[WAVE + 1] bounds  # keys
     int32_t[WAVE] homes
+    int32_t[RECENT] recent  # leaves, by their lowest bits
     Visits[2] visits  # by the parity of their boxes' tier
     Lists found, narrowed
     real[MOST_LISTED + 2 * STRIP] spare
@@ -171,18 +177,20 @@ cdef inline void enclose_points(Wave* wave, Py_ssize_t d) noexcept nogil:
 
     The wave ends at a point that has no bound, as it may want rows whose keys overflow.
     """
-    cdef real low, high, widest = 0
+    cdef real widest = 0
     for point in range(wave.n_points):
         if wave.bounds[point] == LARGEST:
             wave.n_points = point
             break
         widest = max(widest, wave.bounds[point])
     wave.bounds[WHOLE] = widest
-    for column in range(d):
-        low, high = INFINITE, -INFINITE
+    for v in range(vectors_in(d)):
+        low, high = splat(INFINITE), splat(-INFINITE)
         for point in range(wave.n_points):
-            low, high = min(low, wave.cells[point][column]), max(high, wave.cells[point][column])
-        wave.cells[WHOLE][column], wave.cells[WHOLE + 1][column] = low, high
+            cells = load(wave.cells[point] + v * LANES)
+            low, high = minimum(low, cells), maximum(high, cells)
+        store_up_to(wave.cells[WHOLE] + v * LANES, d - v * LANES, low)
+        store_up_to(wave.cells[WHOLE + 1] + v * LANES, d - v * LANES, high)
 
 
 cdef inline unrolled descend(const Index* index, bint spatial, Target target, Wave* wave,
@@ -194,10 +202,15 @@ cdef inline unrolled descend(const Index* index, bint spatial, Target target, Wa
     cdef const real* corners[2]
     cdef Vector[GROUP_VECTORS] keys
     cdef Py_ssize_t point, box, count = 0, size = group_size(index)
+    cdef Py_ssize_t room = TRIAL_VISITS if wave.is_trial else MOST_VISITS
     for visit in range(above.count):
         point, box = point_in(above, visit), box_in(above, visit)
-        if count > MOST_VISITS:
+        # A trial's room grows with each point, so that one that is going badly ends soon.
+        if count > room and count > min(room + 2 * MOST_VISITS // WAVE * point,
+                                        <Py_ssize_t>MOST_VISITS):
             wave.n_points = min(wave.n_points, point)
+            while count and point_in(below, count - 1) == point:  # They would be in vain.
+                count -= 1
             break
         group = groups + box * size
         corners[0], corners[1] = wave.cells[point], wave.cells[point + 1]
@@ -232,6 +245,19 @@ cdef inline unrolled find_leaves(const Index* index, bint spatial, Wave* wave) n
         descend(index, spatial, NEAREST_IN_BOXES, wave, lower)
 
 
+cdef inline void prefetch_leaves(const Index* index, Wave* wave) noexcept nogil:
+    """Ask at once for those that were not visited lately, or the scan would wait for each."""
+    cdef const Visits* leaves = &wave.visits[0]
+    cdef int32_t[MOST_VISITS + FAN + 1] fresh
+    cdef Py_ssize_t count = 0
+    for visit in range(leaves.count):
+        fresh[count] = leaf = <int32_t>box_in(leaves, visit)
+        count += wave.recent[leaf & (RECENT - 1)] != leaf
+        wave.recent[leaf & (RECENT - 1)] = leaf
+    for i in range(count):
+        prefetch_rows(index, fresh[i])
+
+
 cdef inline unrolled scan_leaves(const Index* shared, bint spatial, Wave* wave) noexcept nogil:
     """List the rows that are within bounds, in the leaves that were found."""
     # With copies, the compiler sees that the stores below leave these as they are.
@@ -242,6 +268,7 @@ cdef inline unrolled scan_leaves(const Index* shared, bint spatial, Wave* wave) 
     cdef Lists* found = &wave.found
     cdef Vector[STRIP_VECTORS] keys
     cdef Py_ssize_t point, count = 0
+    cdef int32_t end = 0
     index.store = &tree
     for point in range(WAVE + 1):
         found.starts[point] = 0
@@ -265,8 +292,8 @@ cdef inline unrolled scan_leaves(const Index* shared, bint spatial, Wave* wave) 
             wave.n_points = min(wave.n_points, point)
             break
         found.starts[point + 1] = count
-    for point in range(WAVE):
-        found.starts[point + 1] = max(found.starts[point], found.starts[point + 1])
+    for point in range(WAVE + 1):  # A point that found no leaf has an empty list.
+        found.starts[point] = end = max(end, found.starts[point])
 
 
 cdef inline unrolled find_rows(const Index* index, bint spatial, Wave* wave,
@@ -275,6 +302,10 @@ cdef inline unrolled find_rows(const Index* index, bint spatial, Wave* wave,
         bound_from_homes(index, spatial, wave, k)
     enclose_points(wave, index.d)
     find_leaves(index, spatial, wave)
+    # Own rows come so close together that they seldom reach a new leaf.
+    if (wave.own_rows[0] == 0 and index.d <= MOST_PREFETCHED_COLUMNS
+            and index.n * index.d * sizeof(real) > CACHED_BYTES):
+        prefetch_leaves(index, wave)
     scan_leaves(index, spatial, wave)
 
 

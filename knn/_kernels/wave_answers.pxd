@@ -21,6 +21,7 @@ from .wave cimport BOX_BITS, MOST_WAVE_COLUMNS, MOST_WAVE_K, WAVE, Lists, Wave, 
 cdef enum:
     LEAST_IN_WAVE = 16  # queries
     LONGEST_PAUSE = 4096  # queries
+    TRIAL_PAUSE = 8 * WAVE  # A wave that fails can cost as much as WAVE walks.
     # Lists are narrowed from this k, or for a smaller one if they average more than so many rows.
     LEAST_NARROWED_K = 3
     SHORT_LIST = 8
@@ -44,8 +45,9 @@ cdef inline Wave* new_wave(const Index* index, const Search* search,
     cdef real limit = key_limit(index, search)
     cdef Wave* wave = <Wave*>malloc(sizeof(Wave)) if limit >= 0 else NULL
     if wave:
-        wave.limit, wave.pause, wave.next_pause = limit, 0, 1
+        wave.limit, wave.pause, wave.next_pause, wave.is_trial = limit, 0, TRIAL_PAUSE, True
         memset(wave.seen, 0, sizeof(wave.seen))
+        memset(wave.recent, 0, sizeof(wave.recent))
     return wave
 
 
@@ -211,5 +213,6 @@ cdef inline Py_ssize_t answer_wave(const Index* index, const Search* search, Wav
         wave.pause = wave.next_pause
         wave.next_pause = min(4 * wave.next_pause, <Py_ssize_t>LONGEST_PAUSE)
     else:
-        wave.next_pause = max(wave.next_pause // 2, 1)
+        wave.next_pause = 1 if wave.is_trial else max(wave.next_pause // 2, 1)
+        wave.is_trial = False
     return wave.n_queries

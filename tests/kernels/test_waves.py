@@ -70,6 +70,27 @@ def test_a_wave_that_runs_out_of_room_leaves_the_rest_to_the_walk(dtype):
     assert_same(tree.query_radius(Q, 0.05), scan.query_radius(Q, 0.05))
 
 
+@both_precisions
+def test_waves_whose_bounds_let_in_too_many_boxes_soon_give_way(dtype):
+    """From the centre of a sphere, every leaf is nearer than the nearest row."""
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((40_000, 3))
+    X = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(dtype)
+    Q = np.vstack([rng.normal(0, 1e-4, (30, 3)), X[:2000] * 1.001]).astype(dtype)
+    tree, scan = knn.KDTree(X), knn.BruteForce(X)
+    assert_same(tree.query(Q, 3), scan.query(Q, 3))
+    assert {"wave", "walk"} <= paths_taken(tree, Q, 3)
+
+
+@both_precisions
+def test_waves_in_a_tree_too_large_for_the_cache(dtype):
+    rng = np.random.default_rng(4)
+    X, Q = rng.random((400_000, 3)).astype(dtype), rng.random((200, 3)).astype(dtype)
+    tree = knn.KDTree(X)
+    assert_same(tree.query(Q, 12), one_by_one(lambda query: tree.query(query, 12), Q))
+    assert "wave" in paths_taken(tree, Q, 12)
+
+
 def test_a_nominal_column_does_not_lead_a_wave_into_empty_boxes():
     cells = np.random.default_rng(2).choice(list("abcdefghi"), (1100, 3))
     X = pd.DataFrame(cells, columns=["x", "y", "z"])
