@@ -38,7 +38,21 @@ def _read(problem: Problem, threads: int) -> np.ndarray:
     return problem.X
 
 
-def _floor(move: Callable[[Problem, int], np.ndarray]) -> Contestant:
+def _copy_and_list(problem: Problem, threads: int) -> list[np.ndarray]:
+    """An index's own rows, and a distance and a row number for each neighbour."""
+    options = problem.options
+    each = options["found"] if "r" in options else options["k"] - options.get("own", False)
+    count = round(each * len(problem.Q))
+    distances, indices = np.empty(count, problem.X.dtype), np.empty(count, np.int64)
+
+    def fill(some: slice) -> None:
+        distances[some], indices[some] = 1, 1
+
+    _in_parts(fill, count, threads)
+    return [_copy(problem, threads), distances, indices]
+
+
+def _floor(move: Callable[[Problem, int], object]) -> Contestant:
     def build(numpy: ModuleType, problem: Problem, threaded: bool) -> Query:
         return partial(move, problem, problem.threads if threaded else 1)
 
@@ -47,3 +61,4 @@ def _floor(move: Callable[[Problem, int], np.ndarray]) -> Contestant:
 
 
 WRITING_THE_MATRIX, COPYING_THE_ROWS, READING_THE_ROWS = map(_floor, (_write, _copy, _read))
+LISTING_THE_NEIGHBOURS = _floor(_copy_and_list)

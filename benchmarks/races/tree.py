@@ -6,6 +6,7 @@ from benchmarks import datasets, reference
 from benchmarks.case import Case, Problem
 from benchmarks.datasets import Source, duplicates, far, uniform
 from benchmarks.options import scaled
+from benchmarks.races.floors import LISTING_THE_NEIGHBOURS
 from benchmarks.races.search import DTYPES, problem
 from benchmarks.races.tree_contestants import NEAREST, OWN, RADIUS, SINGLE
 
@@ -27,7 +28,8 @@ def _nearest(
 ) -> Case:
     generate = problem(source, n, m, d, precision, k=k)
     name = f"tree/{name}-{d}d-k{k}-{precision}"
-    return Case(name, generate, NEAREST, reference.nearest, targets, _PILOT)
+    floor = LISTING_THE_NEIGHBOURS if targets is _HEADLINE else None
+    return Case(name, generate, NEAREST, reference.nearest, targets, _PILOT, floor=floor)
 
 
 def _points(name: str, precision: str, scale: float) -> np.ndarray:
@@ -48,11 +50,16 @@ def _cloud_radius(name: str, r: float, step: int, precision: str) -> Case:
     """Every `step`-th point of the cloud is a query."""
 
     def generate(rng: np.random.Generator, scale: float) -> Problem:
+        from scipy.spatial import cKDTree
+
         X = _points(name, precision, scale)
-        return Problem(X, X[::step].copy(), options={"r": r})
+        Q = X[::step].copy()
+        counts = cKDTree(X, balanced_tree=False).query_ball_point(Q[::16], r, return_length=True)
+        return Problem(X, Q, options={"r": r, "found": counts.mean()})
 
     case_name = f"tree/{name}-radius-{precision}"
-    return Case(case_name, generate, RADIUS, reference.within_radius, _TWICE, _PILOT)
+    floor = LISTING_THE_NEIGHBOURS
+    return Case(case_name, generate, RADIUS, reference.within_radius, _TWICE, _PILOT, floor=floor)
 
 
 CASES = [
