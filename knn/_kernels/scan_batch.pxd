@@ -14,7 +14,7 @@ from .packet cimport packet_limit
 from .scan_layout cimport grid_of, queries_of, regions_of, row_at
 from .screen cimport Screening, screen
 from .screen_codes cimport PANEL_ROWS, query_words
-from .screen_pairing cimport BY_PAIRS, Pairing
+from .screen_pairing cimport Pairing
 from .screen_pairs cimport take_list
 from .screen_recheck cimport recheck, rules_out_others
 from .screen_regions cimport Nearest, Regions, members_of, nearest_centre
@@ -22,8 +22,8 @@ from .shortlist cimport MEASURE_COST, Shortlist, begin_shortlist, shortlist_capa
 from .sieve cimport Sifting, begin_sifting, has_paid, lay_out_sifting, sift
 from .sieve_layout cimport Sieve
 from .simd cimport LANES, TILE_QUERIES, real, round_up
-from .structs cimport (BY_SCAN, BY_SCREEN, BY_SIEVE, CANCELLED, NO_MEMORY, OK, OUT_OF_RANGE,
-                       RESCALED, Formula, Index, Path, Search, Status)
+from .structs cimport (BY_PAIRS, BY_SCAN, BY_SCREEN, BY_SIEVE, CANCELLED, NO_MEMORY, OK,
+                       OUT_OF_RANGE, RESCALED, Formula, Index, Path, Search, Status)
 from .tile cimport TILE_ROWS
 
 
@@ -124,7 +124,7 @@ cdef inline bint screen_queue(const Index* index, const Search* search, Path pat
             begin_shortlist(&space.shortlists[work.count], index, work.grid, queue.queries[i],
                             queue.bests[i], NULL if sieve and not sieve.compares_codes else words)
             work.count += 1
-        if path == <Path>BY_PAIRS:
+        if path == BY_PAIRS:
             for i in range(work.count):
                 take_list(space.pairing, &space.shortlists[i])
         elif sieve:
@@ -167,7 +167,7 @@ cdef inline Status scan_batch(Scan scan, const Index* index, const Search* searc
         begin_query(best, index, search, formula, position, position)
         note_path(search, best.place, BY_SCAN)
         enqueue(&rescaled if formula == RESCALED else usual, query, best)
-    if paired.count and not screen_queue(index, search, <Path>BY_PAIRS, &paired, &screened, space):
+    if paired.count and not screen_queue(index, search, BY_PAIRS, &paired, &screened, space):
         return CANCELLED
     cdef Path path = BY_SIEVE if space.sifting.sieve else BY_SCREEN
     if screened.count and not screen_queue(index, search, path, &screened, &plain, space):

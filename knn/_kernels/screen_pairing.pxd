@@ -3,11 +3,10 @@
 from libc.stdint cimport int32_t
 
 from .memory cimport Arena
-from .structs cimport BY_SIEVE, Index, Search, Status
+from .structs cimport Index, Search, Status
 
 
 cdef enum:
-    BY_PAIRS = BY_SIEVE + 1  # a Path
     LONGEST_LIST = 2048  # Any shortlist can take so many rows.
 
 

@@ -18,7 +18,7 @@ cdef enum Path:
     BY_WALK = 1, BY_SCAN, BY_SCREEN, BY_PACKET, BY_WAVE
     BY_REUSE  # of the answer to the query before, which was the same point
     BY_FAR_SEARCH  # a second search, for rows whose keys overflow
-    BY_SIEVE
+    BY_SIEVE, BY_PAIRS
 
 
 cdef enum Formula:

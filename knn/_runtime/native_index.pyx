@@ -21,13 +21,13 @@ from knn._kernels.listing cimport (Listing, begin_listing, count_range, count_to
                                    list_range, listing_cost)
 from knn._kernels.memory cimport Arena, allocate
 from knn._kernels.metric_setup cimport IndexSpec
-from knn._kernels.screen_pairing cimport BY_PAIRS, LONGEST_LIST, Pairing, PairKernels
+from knn._kernels.screen_pairing cimport LONGEST_LIST, Pairing, PairKernels
 from knn._kernels.stash cimport free_stash
-from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_REUSE, BY_SCAN, BY_SCREEN,
-                                   BY_SIEVE, BY_WALK, BY_WAVE, CAPPED, COSINE, FILL_MISSING,
-                                   HAS_MISSING, LOAD_ROWS, MEAN, NOMINAL, NOT_FINITE, NO_MEMORY,
-                                   NO_MISSING, NO_ROOT, OK, SKIP_MISSING, WHOLE_ROOT, Arrangement,
-                                   Index, Kernels, Search, Status)
+from knn._kernels.structs cimport (ARC, BY_FAR_SEARCH, BY_PACKET, BY_PAIRS, BY_REUSE, BY_SCAN,
+                                   BY_SCREEN, BY_SIEVE, BY_WALK, BY_WAVE, CAPPED, COSINE,
+                                   FILL_MISSING, HAS_MISSING, LOAD_ROWS, MEAN, NOMINAL, NOT_FINITE,
+                                   NO_MEMORY, NO_MISSING, NO_ROOT, OK, SKIP_MISSING, WHOLE_ROOT,
+                                   Arrangement, Index, Kernels, Search, Status)
 from knn._runtime.job cimport Range, Work
 from knn._runtime.pool cimport Outcome, is_short, run_inline, share, thread_count
 
