@@ -35,7 +35,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		knn._runtime.dispatch knn._runtime.matrices knn._runtime.native_index knn._runtime.pool \
-		knn._learning.sorted_counts knn._metrics.column_loops knn._voting.row_hashes knn._voting.tally
+		knn._learning.curve_loops knn._learning.sorted_counts knn._metrics.column_loops \
+		knn._voting.row_hashes knn._voting.tally
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)

@@ -24,9 +24,11 @@ KERNELS = {
     "knn._metrics.row_map_loops": (64,),
     "knn._search.axes_loops": (32, 64),
     "knn._search.sieve_loops": (32, 64),
+    "knn._voting.kriging_loops": (32,),
 }
 PLAIN_MODULES = [
     "knn._capi",
+    "knn._learning.curve_loops",
     "knn._learning.sorted_counts",
     "knn._metrics.column_loops",
     "knn._runtime.dispatch",

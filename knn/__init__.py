@@ -12,6 +12,8 @@ from knn.metrics import paired_distances, pairwise_distances, pairwise_similarit
 __all__ = [
     "LMNN",
     "NCA",
+    "AutoClassifier",
+    "AutoRegressor",
     "BruteForce",
     "Index",
     "KDTree",
@@ -36,6 +38,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from knn import distributed as distributed, plot as plot
+    from knn.auto import AutoClassifier, AutoRegressor
     from knn.classifier import KNeighborsClassifier
     from knn.metric_learning import LMNN, NCA
     from knn.neighbors import NearestNeighbors
@@ -47,7 +50,7 @@ if TYPE_CHECKING:
 else:
     # These load on first use, so that a program that only searches does not wait for them.
     _HOMES = "classifier", "regressor", "neighbors", "normalization", "metric_learning"
-    _HOMES += "selection", "weighting", "storage"
+    _HOMES += "selection", "weighting", "auto", "storage"
 
     def __getattr__(name):
         if name in (*_HOMES, "explanation", "distributed", "plot"):

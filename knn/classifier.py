@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -10,15 +9,14 @@ import numpy as np
 
 from knn._data.labels import Labels
 from knn._data.table import check_aligned
-from knn._data.targets import as_labels, of_kept_rows
+from knn._data.targets import as_labels, of_kept_rows, warn_of_column_vector
 from knn._estimators.fitted import Fitted
 from knn._estimators.predictor import NeighborPredictor
 from knn._estimators.protocol import with_parameters
 from knn._runtime.docstrings import fill_docstrings
-from knn._runtime.errors import sklearn_exception
 from knn._runtime.types import Array, ClassWeight, Data, Seed, Tags
 from knn._voting.outcomes import Classes
-from knn._voting.scores import accuracy
+from knn._voting.scores import accuracy_of_labels
 from knn._voting.votes import TieBreak
 
 __all__ = ["KNeighborsClassifier"]
@@ -155,11 +153,7 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
         """
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted = np.asarray(self.predict(X))
-        truth = as_labels(y, len(predicted))
-        if truth.size == predicted.size > 0:
-            outputs, columns = self._state.outcome.outputs, truth.reshape(len(truth), -1).T
-            truth = np.column_stack(list(map(Labels.respelled, outputs, columns)))
-        return accuracy(truth, predicted, sample_weight)
+        return accuracy_of_labels(y, predicted, self._state.outcome.outputs, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         from sklearn.utils import ClassifierTags
@@ -172,10 +166,9 @@ class KNeighborsClassifier(NeighborPredictor[Classes]):
         ties = TieBreak.of(self.tie_break, self.random_state)
         preprocessor, rows = self._preprocess(X)
         given, y = y, of_kept_rows(as_labels, y, preprocessor.n_rows, preprocessor.kept)
-        self._check_pair(X, given, preprocessor, rows, y)
+        preprocessor.check_pair(X, given, rows, y, self.columns)
         if y.shape[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected. Use np.ravel(y)."
-            warnings.warn(message, sklearn_exception("DataConversionWarning", UserWarning), 3)
+            warn_of_column_vector(depth=2)
         outputs = [Labels.encode(column, self.class_weight) for column in y.reshape(len(y), -1).T]
         return self._index(preprocessor, rows, (y, True), Classes(outputs, ties).drawn(rows))
 

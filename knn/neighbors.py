@@ -11,6 +11,7 @@ from knn._data.targets import read_target
 from knn._estimators.base import NeighborSearch
 from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import with_parameters
+from knn._estimators.reports import neighbor_graph
 from knn._runtime.checks import check_choice
 from knn._runtime.docstrings import fill_docstrings
 from knn._runtime.types import FLOAT64, Array, Data, Integers
@@ -82,7 +83,7 @@ class NearestNeighbors(NeighborSearch[None]):
         if is_learned or isinstance(self.feature_weights, str):
             kind = "classes" if is_learned else "auto"
             target = read_target(y, kind, preprocessor.n_rows, preprocessor.kept)
-            self._check_pair(X, y, preprocessor, rows, target[0])
+            preprocessor.check_pair(X, y, rows, target[0], self.columns)
         self._fitted = self._index(preprocessor, rows, target, None).labelled_as(X)
         return self
 
@@ -154,7 +155,7 @@ class NearestNeighbors(NeighborSearch[None]):
                [0., 0., 0.]])
         """
         check_choice(mode, "mode", ("connectivity", "distance"))
-        return self._graph(*self._within(X, radius), mode)
+        return neighbor_graph(*self._within(X, radius), mode, self.n_samples_fit_)
 
     def _within(self, X: Data | None, radius: Data | None) -> Listing:
         searcher, queries = self._state.read(X, self.n_jobs)

@@ -113,7 +113,7 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
     def _fit(self, X: Data, y: Data) -> Fitted[Values]:
         preprocessor, rows = self._preprocess(X)
         targets = of_kept_rows(as_targets, y, preprocessor.n_rows, preprocessor.kept).copy()
-        self._check_pair(X, y, preprocessor, rows, targets)
+        preprocessor.check_pair(X, y, rows, targets, self.columns)
         return self._index(preprocessor, rows, (targets, False), Values.of(targets, self.tie_break))
 
 

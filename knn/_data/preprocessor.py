@@ -10,13 +10,14 @@ from knn._data.column_reader import DATE, ZONED_DATE
 from knn._data.rules import tame_ranges
 from knn._data.scaling import SCALINGS, Moments, Scaling
 from knn._data.schema import Ignoring, Schema
-from knn._data.table import Table, has_columns
+from knn._data.table import Table, check_aligned, has_columns
 from knn._runtime.checks import check_choice, check_count
 from knn._runtime.errors import Renumbered, RowError
 from knn._runtime.native_index import plain_width
 from knn._runtime.records import array, need, positions
 from knn._runtime.types import (
     FLOAT64,
+    Array,
     Columns,
     ColumnWeights,
     Data,
@@ -139,6 +140,14 @@ class Preprocessor(NamedTuple):
             with Renumbered(columns=self.schema.label_in_rows):
                 rows = self.scaling.apply(rows, self.dtype, n_jobs, name, has_missing)
         return rows, has_missing
+
+    def check_pair(
+        self, X: Data, y: Data | None, rows: Floats, read: Array, declared: Columns | None
+    ) -> None:
+        """Refuse a `y` that is out of step with `X`, or among its columns. `read` is its values."""
+        if self.schema.names is not None:
+            check_aligned(X=X, y=y)
+            self.schema.check_no_label(X, rows, self.kept, read, y, declared)
 
     def weights(self, w: ColumnWeights, name: str) -> Floats:
         """A weight for every column of the input, from an array or a dict that lists some."""

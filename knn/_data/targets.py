@@ -1,15 +1,16 @@
 """Check the `y` that callers pass: class labels, or numbers."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from knn._data.arrays import as_array, as_numbers, is_missing
-from knn._runtime.errors import FILL_IT_IN, Renumbered, RowError
+from knn._runtime.errors import FILL_IT_IN, Renumbered, RowError, sklearn_exception
 from knn._runtime.types import FLOAT64, Array, Data, Floats, Integers
 
 _MOST_CLASSES = 32  # unless they have ten rows each
-_REGRESS = "Unknown label type: continuous. Use KNeighborsRegressor, or pass the labels as text."
+_REGRESS = "Unknown label type: continuous. Use a regressor, or pass the labels as text."
 
 
 def of_kept_rows(
@@ -73,6 +74,12 @@ def as_labels(y: Data | None, n_rows: int) -> Array:
     elif kind not in "biu":
         raise ValueError(f"Unknown label type: y holds values of type {labels.dtype}.")
     return labels
+
+
+def warn_of_column_vector(depth: int) -> None:
+    """`depth` counts our own calls between the user and this one."""
+    message = "A column-vector y was passed when a 1d array was expected. Use np.ravel(y)."
+    warnings.warn(message, sklearn_exception("DataConversionWarning", UserWarning), depth + 2)
 
 
 def _required(y: Data | None) -> Data:

@@ -6,13 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
-
 from knn._data.preprocessor import Options, Preprocessor
-from knn._data.table import check_aligned, row_labels
 from knn._estimators.fitted import Fitted, Outcome, from_record
 from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, state_of, unfitted, with_parameters
+from knn._estimators.reports import neighbor_graph, with_row_labels
 from knn._learning.column_information import information_weights
 from knn._metrics.fitted import FittedMetric, fit_to_table
 from knn._metrics.table import LEARNED, MAHALANOBIS, MATRIX, METRICS, Metric, given, named
@@ -145,8 +143,7 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         """
         check_choice(mode, "mode", ("connectivity", "distance"))
         distances, indices = self.kneighbors(X, n_neighbors)
-        offsets = np.arange(0, indices.size + 1, indices.shape[1])
-        return self._graph(distances.ravel(), indices.ravel(), offsets, mode)
+        return neighbor_graph(distances, indices, None, mode, self.n_samples_fit_)
 
     def explain(self, X: Data) -> Explanation:
         """Show each query's neighbours, their votes, and which columns make up each distance.
@@ -183,10 +180,8 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         shares = fitted.shares(searcher, queries, indices)
         rows = fitted.preprocessor.original(indices)
         columns = list(fitted.schema.names or range(fitted.schema.width))
-        asked, known = row_labels(X), fitted.row_labels
-        names = None if known is None else known[rows.ravel()].to_numpy().reshape(rows.shape)
-        more = predictions, tied, None if asked is None else list(asked), names
-        return Explanation(rows, distances, labels, weights, columns, shares, *more)
+        why = Explanation(rows, distances, labels, weights, columns, shares, predictions, tied)
+        return with_row_labels(why, X, fitted.row_labels)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -219,14 +214,6 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
             self.scale, self.columns, self.missing, self.n_jobs, predicts, by_position
         )
         return Preprocessor.fit(X, metric, options, type(self).__name__)
-
-    def _check_pair(
-        self, X: Data, y: Data | None, preprocessor: Preprocessor, rows: Floats, read: Array
-    ) -> None:
-        """Refuse a `y` that is out of step with `X`, or among its columns. `read` is its values."""
-        if preprocessor.schema.names is not None:
-            check_aligned(X=X, y=y)
-            preprocessor.schema.check_no_label(X, rows, preprocessor.kept, read, y, self.columns)
 
     def _index(
         self, preprocessor: Preprocessor, rows: Floats, y: Target, outcome: Outcome
@@ -295,9 +282,3 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
 
     def _automatic_k(self) -> int:
         raise NotImplementedError
-
-    def _graph(self, distances: Floats, indices: Integers, offsets: Integers, mode: str) -> Any:
-        from scipy.sparse import csr_matrix
-
-        values = distances if mode == "distance" else np.ones(len(indices))
-        return csr_matrix((values, indices, offsets), (len(offsets) - 1, self.n_samples_fit_))

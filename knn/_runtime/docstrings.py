@@ -244,6 +244,39 @@ n_neighbors_ : int
     The number of neighbours in use.
 {fitted_search}
 
+{auto_options}
+random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=None
+    The seed that picks the rows to learn from, and orders equally distant ones. None is the
+    same as 0, so fits are repeatable by default.
+{n_jobs}
+
+{fitted_auto}
+n_neighbors_ : int
+    The number of neighbours that a prediction weighs.
+feature_weights_ : ndarray of shape (n_features,)
+    Each column's share of the squared distance between rows picked at random.
+columns_ : dict
+    Each column's kind, by name or position: "numeric", "ordinal", "nominal" or "ignore".
+n_samples_fit_ : int
+    The number of training rows.
+{fitted_columns}
+
+{auto_X}
+X : array-like or data frame of shape (n_queries, n_features)
+    The queries, which may have missing cells and new categories. A frame's columns are matched
+    to the training frame's by name, and an array's by position.
+
+{auto_optional_X}
+X : array-like or data frame of shape (n_queries, n_features), or None, default=None
+    The queries. With None, they are the training rows, and each leaves itself out.
+
+{auto_n_neighbors}
+n_neighbors : int or None, default=None
+    How many neighbours to find. None is `n_neighbors_`.
+
+{kriging}
+G. Matheron, "Principles of geostatistics", Economic Geology 58(8), 1246-1266, 1963.
+
 {training_X}
 X : array-like or data frame of shape (n_rows, n_features)
     The training rows, which are copied. A pandas or polars frame may have columns of mixed

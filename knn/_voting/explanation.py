@@ -113,8 +113,7 @@ class Explanation(NamedTuple):
             shares = self.shares[shown]
             order = np.argsort(-np.abs(shares).sum(axis=0), kind="stable")
             for position in order[:_MOST_COLUMNS]:
-                name = self.columns[position]
-                heading = _text(name) if isinstance(name, str) else f"column {_text(name)}"
+                heading = column_heading(self.columns[position])
                 columns.append([heading, *map(_percent, shares[:, position])])
             if len(others := order[_MOST_COLUMNS:]):
                 columns.append(
@@ -129,6 +128,10 @@ class Explanation(NamedTuple):
             f"The first {most} of {n:,} {what} are shown." for n, most, what in limits if n > most
         ]
         return notes if m else ["There are no queries."]
+
+
+def column_heading(name: Label) -> str:
+    return _text(name) if isinstance(name, str) else f"column {_text(name)}"
 
 
 def _text(value: object) -> str:

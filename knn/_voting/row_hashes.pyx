@@ -60,3 +60,24 @@ def number_rows(const floating[:, ::1] rows):
                 table[slot] = count
             numbers[row] = table[slot] - 1
     return codes, starts[:count].copy()
+
+
+def content_keys(const floating[:, ::1] rows, const int64_t[::1] columns, const double[::1] y):
+    """Random bits for each of `columns`, and for each row of those with its y.
+
+    All are sums, so they depend on the order of neither the rows nor the columns.
+    """
+    keys = numpy.zeros(columns.shape[0], numpy.uint64), numpy.empty(rows.shape[0], numpy.uint64)
+    cdef uint64_t[::1] by_column = keys[0], by_row = keys[1]
+    cdef uint64_t key
+    with nogil:
+        for row in range(rows.shape[0]):
+            key = by_row[row] = hash_of(&y[row], 1, 0)
+            for i in range(columns.shape[0]):
+                by_column[i] += mix(bits_of(rows[row, columns[i]]) + key)
+        for row in range(rows.shape[0]):
+            key = 0
+            for i in range(columns.shape[0]):
+                key += mix(bits_of(rows[row, columns[i]]) + by_column[i])
+            by_row[row] += key
+    return keys

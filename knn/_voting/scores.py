@@ -6,7 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from knn._data.arrays import as_numbers
+from knn._data.labels import Labels
 from knn._data.scaling import unit_for
+from knn._data.targets import as_labels
 from knn._runtime.errors import sklearn_exception
 from knn._runtime.types import FLOAT64, Array, Data, Floats
 
@@ -20,6 +22,18 @@ def accuracy(truth: Array, predicted: Array, sample_weight: Data | None = None) 
             f"{predicted.item(0)!r}. Text equals only text."
         )
     return float(np.average((truth == predicted).all(axis=1), weights=weights))
+
+
+def accuracy_of_labels(
+    y: Data, predicted: Array, outputs: list[Labels], sample_weight: Data | None
+) -> float:
+    """The same for the caller's `y`, which may spell the classes of `outputs` in another way."""
+    truth = as_labels(y, len(predicted))
+    if truth.size == predicted.size > 0:
+        truth = np.column_stack(
+            list(map(Labels.respelled, outputs, truth.reshape(len(truth), -1).T))
+        )
+    return accuracy(truth, predicted, sample_weight)
 
 
 def r_squared(truth: Floats, predicted: Floats, sample_weight: Data | None = None) -> float:

@@ -11,6 +11,7 @@ from knn._estimators.learner import MetricLearner
 from knn._estimators.protocol import Estimator, Transformer, output_of, state_of
 from knn._runtime.records import DamagedError, NewerFormatError, StoredRows, pickled
 from knn._runtime.types import FLOAT32, FLOAT64, Array, Record
+from knn.auto import AutoClassifier, AutoRegressor
 from knn.classifier import KNeighborsClassifier
 from knn.indexes import BruteForce, Index, KDTree
 from knn.metric_learning import LMNN, NCA
@@ -23,7 +24,9 @@ __all__ = ["load", "save"]
 
 _INDEXES = {kind.__name__: kind for kind in (KDTree, BruteForce)}
 _ESTIMATORS = KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-_MODELS = {kind.__name__: kind for kind in (*_ESTIMATORS, NCA, LMNN, StandardScaler, MinMaxScaler)}
+_AUTOMATIC = AutoClassifier, AutoRegressor
+_TRANSFORMERS = NCA, LMNN, StandardScaler, MinMaxScaler
+_MODELS = {kind.__name__: kind for kind in (*_ESTIMATORS, *_AUTOMATIC, *_TRANSFORMERS)}
 _LARGE_BYTES = 1 << 22  # Fewer rows than this are quicker to read at once, and copy.
 _NARROW_BYTES = 32  # Beside rows no wider than this, a tree's row numbers are worth not holding.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -144,7 +147,7 @@ def _record(model: Any) -> Record:
     record = _unfitted_record(model) | state_of(model).record()
     if isinstance(model, Transformer):
         record["output"] = output_of(model)
-    elif isinstance(record["metric"], MetricLearner):
+    elif isinstance(record.get("metric"), MetricLearner):
         record["metric"] = _record(record["metric"])
     return record
 
@@ -159,7 +162,7 @@ def _restored(record: Record) -> Any:
     thing = object.__new__(kind) if kind else _unfitted(record)
     if isinstance(thing, Transformer):
         thing.set_output(transform=record["output"])
-    elif not kind and isinstance(record["metric"], dict):
+    elif not kind and isinstance(record.get("metric"), dict):
         record["metric"] = _restored(record["metric"])
     thing.__setstate__(pickled(None, record))
     return thing

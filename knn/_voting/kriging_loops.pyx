@@ -1,0 +1,292 @@
+"""Kriging weights for each query's neighbours, and the gradient of their error. See kriging.py.
+
+Each vector lane holds one query, so the code is that of a single small linear system, and a
+result does not depend on its batch. Float32 only. Callers vouch for shapes and index ranges.
+"""
+
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from knn._kernels.memory cimport Arena, allocate, carve
+from knn._kernels.pack cimport pack_vector
+from knn._kernels.simd cimport (LANES, Vector, ceil_div, fused_multiply_add, lane_sum, maximum,
+                                real, splat, square_root, unrolled)
+
+BLOCK = LANES  # The functions below take ranges of blocks of so many queries.
+
+cdef enum:
+    TILE = 8  # So many sums at once hide the latency of a multiply-add.
+
+cdef float JITTER = 1.00003  # on the diagonal, so that rounding leaves the matrix positive
+
+
+cdef struct Problem:
+    const float* points
+    const float* queries
+    const float* scales
+    const int64_t* neighbors
+    Py_ssize_t count, k, d, listed  # A query lists `listed` neighbours, of which k are used.
+    real signal
+
+
+cdef struct System:
+    # Matrices have spare rows up to a whole tile. Those of k columns have `stride`,
+    # which is odd so that the rows do not share their sets in the cache.
+    Py_ssize_t k, d, stride
+    Vector* offsets  # k × d, from the query
+    Vector* origin  # d: the query
+    Vector* factor  # the covariances' Cholesky factor, under its diagonal
+    Vector* pivots  # the reciprocals of that diagonal
+    Vector* lengths  # k × k: √(1 + r²) between neighbours
+    Vector* squares  # each neighbour's r² from the query
+    Vector* reaches  # and its √(1 + r²)
+    Vector* weights
+    Vector* pulls  # k
+    Vector* forces  # k
+    double* sums  # by class
+
+
+cdef Problem problem_of(const float[:, ::1] points, const float[:, ::1] queries,
+                        const int64_t[:, :] neighbors, const float[::1] scales, float signal):
+    return Problem(&points[0, 0], &queries[0, 0], &scales[0], &neighbors[0, 0], queries.shape[0],
+                   neighbors.shape[1], points.shape[1], neighbors.strides[0] // 8, signal)
+
+
+cdef void lay_out(System* system, Arena* arena, bint learns, Py_ssize_t n_sums) noexcept:
+    cdef size_t column = sizeof(Vector) * ceil_div(system.k, TILE) * TILE
+    system.offsets = <Vector*>carve(arena, column * system.d + TILE * sizeof(Vector))
+    system.factor = <Vector*>carve(arena, column * system.stride)
+    system.pivots, system.squares = <Vector*>carve(arena, column), <Vector*>carve(arena, column)
+    system.reaches, system.weights = <Vector*>carve(arena, column), <Vector*>carve(arena, column)
+    system.pulls, system.forces = <Vector*>carve(arena, column), <Vector*>carve(arena, column)
+    system.origin = <Vector*>carve(arena, system.d * sizeof(Vector))
+    system.lengths = <Vector*>carve(arena, column * system.stride) if learns else NULL
+    system.sums = <double*>carve(arena, n_sums * sizeof(double))
+
+
+cdef System new_system(const Problem* problem, bint learns, Py_ssize_t n_sums) except *:
+    """Its memory starts at `offsets`."""
+    cdef System system
+    cdef Arena arena = Arena(NULL, 0)
+    system.k, system.d, system.stride = problem.k, problem.d, problem.k | 1
+    lay_out(&system, &arena, learns, n_sums)
+    arena.used = max(arena.used, 4096)  # `allocate` aligns only whole pages.
+    arena.memory = <char*>allocate(arena.used)
+    if not arena.memory:
+        raise MemoryError("There is no memory for weighing the neighbours.")
+    memset(arena.memory, 0, arena.used)
+    arena.used = 0
+    lay_out(&system, &arena, learns, n_sums)
+    return system
+
+
+cdef inline unrolled dot_tile(const Vector* rows, Py_ssize_t stride, Py_ssize_t step,
+                              const Vector* other, Py_ssize_t other_step, Py_ssize_t length,
+                              Vector* products) noexcept nogil:
+    """products[i] sums rows[i * stride + j * step] times other[j * other_step]."""
+    cdef Vector[TILE] sums
+    for i in range(TILE):
+        sums[i] = splat(0)
+    for j in range(length):
+        for i in range(TILE):
+            sums[i] = fused_multiply_add(rows[i * stride + j * step], other[j * other_step],
+                                         sums[i])
+    for i in range(TILE):
+        products[i] = sums[i]
+
+
+cdef void gather(System* system, const Problem* problem, Py_ssize_t block) noexcept nogil:
+    """The last query fills any spare lanes."""
+    cdef const real* rows[LANES]
+    cdef Py_ssize_t[LANES] queries
+    cdef Py_ssize_t d = problem.d
+    cdef Vector square
+    cdef Vector* origin = system.origin
+    for lane in range(LANES):
+        queries[lane] = min(block * LANES + lane, problem.count - 1)
+        rows[lane] = <real*>problem.queries + queries[lane] * d
+    pack_vector(rows, d, <real*>origin, LANES)
+    for i in range(problem.k):
+        for lane in range(LANES):
+            rows[lane] = <real*>problem.points + problem.neighbors[
+                queries[lane] * problem.listed + i] * d
+        offset, square = system.offsets + i * d, splat(0)
+        pack_vector(rows, d, <real*>offset, LANES)
+        for column in range(d):
+            offset[column] = (offset[column] - origin[column]) * splat(problem.scales[column])
+            square = fused_multiply_add(offset[column], offset[column], square)
+        system.squares[i], system.reaches[i] = square, square_root(square + splat(1))
+
+
+cdef void factorize(System* system, real signal) noexcept nogil:
+    """Cholesky's method, on the covariances of the neighbours' differences from the query."""
+    cdef Vector[TILE] products, known
+    cdef Vector length, covariance
+    cdef Py_ssize_t k = system.k, d = system.d, stride = system.stride
+    for tile in range(ceil_div(k, TILE)):
+        first = tile * TILE
+        rows = system.factor + first * stride
+        for j in range(min(first + TILE, k)):
+            dot_tile(system.offsets + first * d, d, 1, system.offsets + j * d, 1, d, products)
+            dot_tile(rows, stride, 1, system.factor + j * stride, 1, j, known)
+            if j >= first:
+                covariance = splat(2 * JITTER * signal) * (system.reaches[j] - splat(1))
+                system.pivots[j] = splat(1) / square_root(
+                    splat(1) + maximum(covariance - known[j - first], splat(0)))
+            for i in range(max(j + 1 - first, 0), min(k - first, <Py_ssize_t>TILE)):
+                length = system.squares[first + i] + system.squares[j] - splat(2) * products[i]
+                length = square_root(splat(1) + maximum(length, splat(0)))
+                if system.lengths:
+                    system.lengths[(first + i) * stride + j] = length
+                covariance = system.reaches[first + i] + system.reaches[j] - length - splat(1)
+                rows[i * stride + j] = (splat(signal) * covariance - known[i]) * system.pivots[j]
+
+
+cdef void solve(const System* system, Vector* values) noexcept nogil:
+    cdef Vector value
+    for i in range(system.k):
+        row, value = system.factor + i * system.stride, splat(0)
+        for j in range(i):
+            value = fused_multiply_add(row[j], values[j], value)
+        values[i] = (values[i] - value) * system.pivots[i]
+    for i in range(system.k - 1, -1, -1):
+        row, value = system.factor + i * system.stride, values[i] * system.pivots[i]
+        values[i] = value
+        for j in range(i):
+            values[j] = values[j] - row[j] * value
+
+
+cdef void find_weights(System* system, const Problem* problem, Py_ssize_t block) noexcept nogil:
+    """Of all weights that sum to 1, those whose expected error is least."""
+    cdef Vector total = splat(0)
+    gather(system, problem, block)
+    factorize(system, problem.signal)
+    for i in range(system.k):
+        system.weights[i] = splat(1)
+    solve(system, system.weights)
+    for i in range(system.k):
+        total = total + system.weights[i]
+    for i in range(system.k):
+        system.weights[i] = system.weights[i] / total
+
+
+def weigh(tuple given, float[:, ::1] weights, Py_ssize_t start, Py_ssize_t stop):
+    """`given` is (points, queries, neighbors, scales, signal)."""
+    cdef Problem problem = problem_of(given[0], given[1], given[2], given[3], given[4])
+    cdef System system = new_system(&problem, False, 0)
+    with nogil:
+        for block in range(start, stop):
+            find_weights(&system, &problem, block)
+            for lane in range(min(problem.count - block * LANES, <Py_ssize_t>LANES)):
+                for i in range(problem.k):
+                    weights[block * LANES + lane, i] = (<real*>system.weights)[i * LANES + lane]
+    free(system.offsets)
+
+
+cdef inline void add_votes(const float* weights, Py_ssize_t step, const int64_t* listed,
+                           Py_ssize_t k, const int64_t* codes, const double* values,
+                           double* sums) noexcept nogil:
+    cdef double total = 0
+    for i in range(k):  # In float32 they sum to 1 only roughly.
+        total += weights[i * step]
+    total = 1 / total
+    for i in range(k):
+        sums[codes[listed[i]]] += weights[i * step] * total * values[listed[i]]
+
+
+def add_up(const float[:, ::1] weights, const int64_t[:, :] neighbors, const int64_t[::1] codes,
+           const double[::1] values, double[:, ::1] sums, Py_ssize_t start, Py_ssize_t stop):
+    """For queries `start:stop`, add each neighbour's weighted value to the sum of its code."""
+    with nogil:
+        for query in range(start, stop):
+            add_votes(&weights[query, 0], 1, &neighbors[query, 0], weights.shape[1], &codes[0],
+                      &values[0], &sums[query, 0])
+
+
+def differentiate(tuple given, const int64_t[::1] own_rows, const int64_t[::1] codes,
+                  const double[::1] values, Py_ssize_t width, double[::1] errors,
+                  double[:, ::1] gradients, Py_ssize_t start, Py_ssize_t stop):
+    """Each query's squared error against its own row's target, and each block's gradient of those.
+
+    A gradient is by the log of the signal, and then by the logs of the d scales; or if it has room,
+    by the d × d entries of a further map, at the identity.
+    """
+    cdef Problem problem = problem_of(given[0], given[1], given[2], given[3], given[4])
+    cdef System system = new_system(&problem, True, width)
+    with nogil:
+        for block in range(start, stop):
+            find_weights(&system, &problem, block)
+            memset(system.pulls, 0, problem.k * sizeof(Vector))
+            for lane in range(min(problem.count - block * LANES, <Py_ssize_t>LANES)):
+                query = block * LANES + lane
+                errors[query] = pull(&system, lane, problem.neighbors + query * problem.listed,
+                                     own_rows[query], &codes[0], &values[0])
+            solve(&system, system.pulls)
+            gradients[block, 0] = problem.signal * link(&system)
+            stretch(&system, problem.signal, gradients.shape[1] > problem.d + 1,
+                    &gradients[block, 1])
+    free(system.offsets)
+
+
+cdef double pull(System* system, Py_ssize_t lane, const int64_t* listed, int64_t own,
+                 const int64_t* codes, const double* values) noexcept nogil:
+    """One query's squared error, and how it moves as weight goes to each neighbour."""
+    cdef const float* weights = <float*>system.weights + lane
+    cdef double* misses = system.sums  # All 0 between queries.
+    cdef double mean = 0
+    add_votes(weights, LANES, listed, system.k, codes, values, misses)
+    misses[codes[own]] -= values[own]
+    for i in range(system.k):
+        mean += weights[i * LANES] * misses[codes[listed[i]]] * values[listed[i]]
+    for i in range(system.k):
+        (<real*>system.pulls)[i * LANES + lane] = 2 * (
+            misses[codes[listed[i]]] * values[listed[i]] - mean)
+    cdef double error = mean - misses[codes[own]] * values[own]
+    misses[codes[own]] = 0
+    for i in range(system.k):
+        misses[codes[listed[i]]] = 0
+    return max(error, 0.0)
+
+
+cdef double link(System* system) noexcept nogil:
+    """Overwrite `factor` with the Laplacian of the error's slopes by each pair's r².
+
+    Returns the slope by the signal.
+    """
+    cdef Vector slope, total = splat(0)
+    cdef Vector* laplacian = system.factor
+    cdef Py_ssize_t stride = system.stride
+    for i in range(system.k):
+        total = total - system.pulls[i] * (system.reaches[i] - splat(1))
+        laplacian[i * stride + i] = splat(0) - system.pulls[i] / system.reaches[i]
+        for j in range(i):
+            slope = system.weights[i] * system.pulls[j] + system.weights[j] * system.pulls[i]
+            total = fused_multiply_add(slope, system.lengths[i * stride + j] - splat(1), total)
+            slope = slope / system.lengths[i * stride + j]
+            laplacian[i * stride + j] = laplacian[j * stride + i] = splat(0) - slope
+            laplacian[i * stride + i] = laplacian[i * stride + i] + slope
+            laplacian[j * stride + j] = laplacian[j * stride + j] + slope
+    return lane_sum(total)
+
+
+cdef void stretch(System* system, double signal, bint is_full, double* gradient) noexcept nogil:
+    """offsetsᵀ · Laplacian · offsets, or its diagonal."""
+    cdef Vector[TILE] products
+    cdef Vector total
+    cdef Py_ssize_t k = system.k, d = system.d
+    for column in range(d):
+        for tile in range(ceil_div(k, TILE)):
+            dot_tile(system.factor + tile * TILE * system.stride, system.stride, 1,
+                     system.offsets + column, d, k, system.forces + tile * TILE)
+        if not is_full:
+            total = splat(0)
+            for i in range(k):
+                total = fused_multiply_add(system.forces[i], system.offsets[i * d + column], total)
+            gradient[column] = signal * lane_sum(total)
+            continue
+        for tile in range(column // TILE + 1):
+            dot_tile(system.offsets + tile * TILE, 1, d, system.forces, 1, k, products)
+            for other in range(tile * TILE, min(tile * TILE + TILE, column + 1)):
+                gradient[column * d + other] = gradient[other * d + column] = signal * lane_sum(
+                    products[other - tile * TILE])
