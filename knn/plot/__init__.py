@@ -16,11 +16,14 @@ from knn._data.labels import factorize
 from knn._data.schema import Schema
 from knn._data.table import check_aligned
 from knn._data.targets import as_labels, as_targets, of_kept_rows
+from knn._estimators.automatic import Automatic
+from knn._estimators.base import NeighborSearch
 from knn._metrics.table import named
 from knn._runtime.checks import check_count
 from knn._runtime.docstrings import fill_docstrings
 from knn._runtime.types import Array, Data, Floats, Integers, Label
 from knn._search.compiled import Tree
+from knn._voting.explanation import column_heading
 from knn.indexes import BruteForce, KDTree, build_index, parts_of
 from knn.plot import drawing as draw
 from knn.plot.feature_grid import FeatureGrid, Scale
@@ -35,6 +38,7 @@ __all__ = [
     "decision_boundary",
     "dimension_curse",
     "distance_matrix",
+    "feature_weights",
     "k_curve",
     "kd_tree",
     "voronoi",
@@ -42,6 +46,7 @@ __all__ = [
 
 _DIMENSIONS = (1, 2, 3, 5, 10, 20, 50, 100)
 _TRIALS = 10
+_LONGEST_NAME = 32  # characters. A longer one would squeeze the bars.
 
 
 def voronoi(
@@ -164,6 +169,60 @@ def decision_boundary(
         bar.set_label(str(title or "prediction"), parse_math=False)
         draw.dots(ax, *places, len(across.places), c=given, **style)
     draw.frame(ax, across, up)
+    return ax
+
+
+def feature_weights(model: Any, ax: Axes | None = None) -> Axes:
+    """Draw how much each column counts in a model's distance, as bars with the largest on top.
+
+    Of more than 30 columns, the 30 largest are drawn, and a note sums up the others.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `AutoClassifier` or `AutoRegressor`, or another of this package's estimators
+        that was fitted with `feature_weights`.
+    {ax}
+
+    Returns
+    -------
+    {drawn_ax}
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import knn
+    >>> plt.switch_backend("Agg")  # Leave this out to draw on the screen.
+    >>> model = knn.AutoRegressor().fit([[x, x % 3] for x in range(40)], range(40))
+    >>> ax = knn.plot.feature_weights(model)
+    >>> plt.close(ax.figure)
+    """
+    owner = type(model).__name__
+    if not isinstance(model, Automatic | NeighborSearch):
+        raise TypeError(
+            f"model must be a knn estimator that has feature_weights_, not {owner}. "
+            "Of a pipeline, pass the last step."
+        )
+    labels = list(model.columns_)
+    if (weights := model.feature_weights_) is None:
+        raise ValueError(
+            f"This {owner} has no column weights. Fit it with feature_weights='mutual_info', "
+            "or use AutoClassifier or AutoRegressor."
+        )
+    shown, rest = np.split(np.argsort(-weights, kind="stable"), [draw.MOST_NAMES])
+    names = [_shortened(column_heading(labels[i])) for i in shown]
+    is_share = isinstance(model, Automatic)
+    style, label = ("{:.1%}", "share of the distance") if is_share else ("{:.3g}", "weight")
+    if len(rest):
+        label += f"\nnot drawn: {len(rest):,} more, with {style.format(weights[rest].sum())} in all"
+    ax = draw.axes(ax)
+    bars = ax.barh(range(len(shown)), weights[shown], color=draw.COLORS[0])
+    size = "medium" if len(shown) <= draw.MOST_NAMES / 2 else "small"
+    ax.bar_label(bars, fmt=style, padding=3, fontsize=size, color=draw.INK)
+    ax.set_yticks(range(len(shown)), names, parse_math=False, fontsize=size)
+    ax.set(xlim=(0, 1.15 * weights.max() or 1), ylim=(len(shown) - 0.4, -0.6), xlabel=label)
+    if is_share:
+        ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     return ax
 
 
@@ -368,6 +427,12 @@ def _scales(schema: Schema, rows: Floats, name: str) -> list[Scale]:
     if rows.shape[1] != 2:
         raise ValueError(f"The metric of {name} maps its rows out of the plane. Use another.")
     return [Scale.around(schema.label(i), rows[:, i]) for i in range(2)]
+
+
+def _shortened(name: str) -> str:
+    """Without its middle, as long names often differ only at an end."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _one_column(y: Array) -> Array:

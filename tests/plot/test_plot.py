@@ -52,6 +52,66 @@ def test_regions_are_predictions_with_other_columns_at_their_median(ax, estimato
     assert np.mean(drawn == model.predict(queries)) > 0.995
 
 
+@pytest.mark.parametrize("estimator", [knn.AutoClassifier, knn.AutoRegressor])
+def test_an_automatic_model_is_drawn_over_a_mixed_table(ax, estimator):
+    table = pd.DataFrame({"a": X[:40, 0], "b": X[:40, 2], "town": ["Oslo", "Rome"] * 20})
+    model = estimator().fit(table, Y[:40])
+    centres, drawn = pixels(knn.plot.decision_boundary(model, table, Y[:40], ax=ax))
+    queries = pd.DataFrame(centres, columns=["a", "b"]).assign(town="Oslo")
+    assert np.mean(np.abs(drawn - model.predict(queries)) < 0.05) > 0.98
+
+
+def bars(ax):
+    """Each bar's length by its name, from the top."""
+    assert ax.yaxis_inverted()
+    names = [text.get_text() for text in ax.get_yticklabels()]
+    return list(zip(names, [bar.get_width() for bar in ax.patches], strict=True))
+
+
+@pytest.mark.parametrize(
+    "model", [knn.AutoRegressor(), knn.KNeighborsRegressor(feature_weights=[1, 0, 4, 2])]
+)
+def test_weights_are_drawn_by_name_with_the_largest_on_top(ax, frame, model):
+    names = ["$a_$", "_b", r"$\nothing$", "d"]
+    model.fit(frame(dict(zip(names, X.T, strict=True))), X @ [1, 0, 4, 2])
+    assert knn.plot.feature_weights(model, ax) is ax
+    assert bars(ax) == [(names[i], model.feature_weights_[i]) for i in (2, 3, 0, 1)]
+    ax.figure.draw_without_rendering()  # As mathematics, these names would raise.
+
+
+def test_hundreds_of_weights_with_long_names_stay_readable():
+    table = pd.DataFrame(np.eye(300)).add_prefix("a long name " * 9)
+    model = knn.NearestNeighbors(feature_weights=np.arange(300)).fit(table)
+    ax = knn.plot.feature_weights(model, Figure(layout="constrained").subplots())
+    ax.figure.draw_without_rendering()
+    assert [(name[-3:], size) for name, size in bars(ax)] == [
+        (str(i), i) for i in range(299, 269, -1)
+    ]
+    assert "270 more" in ax.get_xlabel()
+    boxes = [text.get_window_extent() for text in ax.get_yticklabels()]
+    assert not any(map(lambda one, other: one.overlaps(other), boxes, boxes[1:]))
+    assert ax.get_position().width > 0.5
+
+
+@pytest.mark.parametrize(
+    ("model", "error", "message"),
+    [
+        (knn.AutoClassifier(), knn.NotFittedError, "AutoClassifier is not fitted"),
+        (knn.KNeighborsClassifier().fit(X, Y), ValueError, "has no column weights"),
+        (knn.StandardScaler().fit(X), TypeError, "not StandardScaler"),
+    ],
+)
+def test_a_model_without_weights_is_refused(ax, model, error, message):
+    with pytest.raises(error, match=message):
+        knn.plot.feature_weights(model, ax)
+
+
+@pytest.mark.parametrize("plot", ["k_curve", "kd_tree", "distance_matrix"])
+def test_other_plots_refuse_an_automatic_model_by_name(ax, plot):
+    with pytest.raises(TypeError, match="AutoClassifier"):
+        getattr(knn.plot, plot)(knn.AutoClassifier(), ax=ax)
+
+
 def test_a_category_can_be_an_axis_or_stay_at_its_mode(ax, frame):
     sizes, town = np.array(["S", "M", "L"]), np.where(X[:, 3] > 1, "Oslo", "Rome")
     table = frame({"town": town, "age": np.append(X[1:, 0], np.nan), "size": sizes[Y]})
