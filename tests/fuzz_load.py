@@ -122,6 +122,9 @@ def fuzz(number, examples, path):
             return
         with contextlib.suppress(ValueError, TypeError):
             answers(name.stem, loaded)
+            if name.stem.startswith("auto"):
+                loaded.summary()
+                loaded.kneighbors()
 
     with warnings.catch_warnings(action="ignore"):
         forge_and_use()

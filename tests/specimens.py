@@ -102,12 +102,22 @@ def _with_missing(one_in):
     return np.where(np.arange(480).reshape(160, 3) % one_in, LONG, np.nan), LONG[:, 0]
 
 
+def _with_a_full_matrix():
+    rows = np.sin(np.arange(7500).reshape(2500, 3) ** 2.0).round(4)
+    return knn.AutoRegressor().fit(rows, np.sin(5 * rows.sum(axis=1)))
+
+
 SPECIMENS |= {
     "split": lambda: knn.KNeighborsRegressor(missing="allow").fit(*_with_missing(50)),
     "incomplete-tree": lambda: knn.KNeighborsRegressor(missing="allow", tie_break="first").fit(
         *_with_missing(5)
     ),
     "wild": lambda: Classifier().fit(WILD, NANOSECONDS),
+    "auto-table": lambda: knn.AutoClassifier({"id": "ignore"}, {"no": 2.0}).fit(
+        WITH_EMPTY_ROW, np.insert(np.array(["no", "yes"])[Y], 40, "")
+    ),
+    "auto-copies": lambda: knn.AutoRegressor().fit(np.tile(X, (2, 1)), np.tile(X.sum(axis=1), 2)),
+    "auto-matrix": _with_a_full_matrix,
 }
 
 
@@ -119,6 +129,8 @@ def answers(name, fitted):
         "precomputed": knn.pairwise_distances(Q, X[:9]),
         "hamming": Q.round(),
         "wild": WILD[:6],
+        "auto-table": TABLE[:6].assign(income=TABLE.income[:6] * 0.9),
+        "auto-copies": np.vstack([Q, X[:2]]),
         "queried": np.where(np.eye(6, 3), np.nan, Q),
     }.get(name, Q)
     if name == "unfitted":
@@ -140,6 +152,9 @@ def answers(name, fitted):
     why = fitted.explain(queries)
     parts = why.indices, why.distances, why.weights, why.shares, why.predictions
     parts += (getattr(fitted, "tag_", None),)
+    if name.startswith("auto"):
+        sums = getattr(fitted, "predict_proba", fitted.predict)(queries)
+        parts = *(part[:, :3] for part in parts[:4]), why.predictions, sums, fitted.feature_weights_
     return [p.astype(str) if p.dtype == object else p for p in parts if p is not None]
 
 
@@ -150,8 +165,10 @@ def assert_recorded_answers(file, opened):
         _, _, expected[2], _, expected[4] = (
             a.tolist() for a in answers("hamming", PICKLED["hamming"]())
         )
+    # Kriging solves in float32, whose rounding differs by instruction set.
+    slack = 1e-3 if file.stem.startswith("auto") else 1e-9
     for found, wanted in zip(answers(file.stem, opened), expected, strict=True):
         if found.dtype.kind == "f":
-            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-9)
+            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=slack)
         else:
             assert found.tolist() == wanted

@@ -132,7 +132,7 @@ class Kriged(NamedTuple):
         if not isinstance(self.y, Labels):
             return record | {"targets": self.y}
         assert self.calibration is not None
-        power, floor = self.calibration
+        power, floor = map(float, self.calibration)
         return record | {"labels": self.y.record(), "power": power, "floor": floor}
 
     @classmethod
@@ -140,6 +140,7 @@ class Kriged(NamedTuple):
         space, places = record["space"], array(record["places"], np.int64, (None,), "the places")
         width = len(space["features"]["used"] or range(space["features"]["width"]))
         need(space["scaling"] is None and space["bounds"] is None, "the scaling")
+        need(space["metric"] == METRIC.name, "the metric")
         preprocessor = Preprocessor.from_record(space, METRIC, (len(places), width), FLOAT64)
         embedding = Embedding.from_record(record["embedding"], width)
         sizes = embedding.knots.sizes
@@ -148,12 +149,14 @@ class Kriged(NamedTuple):
         positions(places, np.int64, len(places), n := len(located), "the places")
         distinct, order = np.unique(places, return_index=True)
         signal, k = record["signal"], check_count(record["k"], "k")
-        need(len(distinct) == n and k <= min(n, _MOST_K) and 0 < signal < 1e9, "the weighting")
+        need(len(distinct) == n, "the places")
+        need(k <= min(n, _MOST_K) and isinstance(signal, float) and 0 < signal < 1e9, "a weight")
         y: Labels | Floats
         if has_classes:
             y = Labels.from_record(record["labels"], n)
             calibration = Calibration(record["power"], record["floor"])
-            need(all(0 < v < 100 for v in calibration) and y.sizes.min() > 0, "the calibration")
+            need(all(isinstance(v, float) and 0 < v < 100 for v in calibration), "the calibration")
+            need(y.sizes.min() > 0 and y.sizes.max() <= len(places), "a class size")
         else:
             y, calibration = finite(record["targets"], FLOAT64, (n,), "the targets"), None
         points = embedding.points(located, None)

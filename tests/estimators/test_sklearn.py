@@ -26,6 +26,7 @@ import knn
 
 SCALERS = [knn.StandardScaler, knn.MinMaxScaler]
 ESTIMATORS = [knn.KNeighborsClassifier, knn.KNeighborsRegressor, knn.NearestNeighbors, *SCALERS]
+ESTIMATORS += knn.AutoClassifier, knn.AutoRegressor
 X, y = load_wine(return_X_y=True)
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import knn
 
-SAVED = Path(__file__).parents[1] / "saved" / "1"
+SAVED = Path(__file__).parents[1] / "saved"
 PREFIX = struct.Struct("<8sIIQ")
 
 
@@ -22,7 +22,7 @@ class Forgery:
     """The header and arrays of a saved file. No array may pass one checksum's 256 KiB."""
 
     def __init__(self, name):
-        whole = (SAVED / f"{name}.knn").read_bytes()
+        whole = min(SAVED.glob(f"*/{name}.knn")).read_bytes()  # of the oldest format
         self.magic, self.format, _, size = PREFIX.unpack_from(whole)
         start = PREFIX.size + size
         self.header, self.arrays = json.loads(whole[PREFIX.size : start]), []
@@ -67,6 +67,26 @@ class Forgery:
         ("standard", "scaling/origin", np.nan),
         ("regressor", "targets", np.inf),
         ("nca", "map/matrix", np.nan),
+        ("auto-table", "labels/codes", 2),
+        ("auto-table", "labels/sizes", 0),
+        ("auto-table", "labels/sizes", 2**63 - 1),
+        ("auto-table", "places", lambda places: places[1]),
+        ("auto-table", "places", 80),
+        ("auto-table", "places", -1),
+        ("auto-table", "positions", -0.5),
+        ("auto-table", "positions", 99),
+        ("auto-table", "positions", np.nan),
+        ("auto-table", "embedding/widths", 3),
+        ("auto-table", "embedding/widths", -1),
+        ("auto-table", "embedding/places", np.nan),
+        ("auto-table", "embedding/scores", 1e30),
+        ("auto-table", "embedding/knots/columns", 4),
+        ("auto-table", "embedding/knots/columns", -1),
+        ("auto-table", "embedding/knots/starts", 1),
+        ("auto-copies", "embedding/knots/values", lambda values: values[1]),
+        ("auto-copies", "embedding/knots/values", -np.inf),
+        ("auto-copies", "targets", np.nan),
+        ("auto-matrix", "embedding/matrix", np.inf),
     ],
 )
 def test_an_impossible_cell_is_refused(name, place, first_cell, tmp_path):
@@ -87,6 +107,21 @@ def test_an_impossible_cell_is_refused(name, place, first_cell, tmp_path):
         ("tree", "leaf_size", 81),
         ("regressor", "space/n_rows", 79),
         ("regressor", "space/metric", "cosine"),
+        ("auto-table", "k", 81),
+        ("auto-table", "k", 0),
+        ("auto-table", "signal", -1.0),
+        ("auto-table", "signal", {"float": "nan"}),
+        ("auto-table", "signal", {"decimal": "1"}),
+        ("auto-table", "power", 0.0),
+        ("auto-table", "power", {"decimal": "1"}),
+        ("auto-table", "floor", 0.0),
+        ("auto-table", "type", "AutoRegressor"),
+        ("auto-copies", "type", "AutoClassifier"),
+        ("auto-copies", "k", 81),
+        ("auto-copies", "space/n_rows", 80),
+        ("auto-copies", "space/metric", "cosine"),
+        ("auto-copies", "space/features/width", 2),
+        ("auto-matrix", "k", 2000),
     ],
 )
 def test_a_value_that_contradicts_the_rest_is_refused(name, place, value, tmp_path):
@@ -94,6 +129,17 @@ def test_a_value_that_contradicts_the_rest_is_refused(name, place, value, tmp_pa
     forgery.entry(place)[1] = value
     with pytest.raises(ValueError, match=r"Cannot load .* damaged"):
         forgery.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["auto-table", "auto-matrix"])
+def test_each_array_of_an_automatic_model_must_fit_the_others(name, tmp_path):
+    for i in range(len(Forgery(name).arrays)):
+        forgery = Forgery(name)
+        shape = forgery.header["arrays"][i][1]
+        shape[0] -= 1
+        forgery.arrays[i] = forgery.arrays[i][: math.prod(shape)]
+        with pytest.raises(ValueError, match=r"Cannot load .* damaged"):
+            forgery.load(tmp_path)
 
 
 @pytest.mark.parametrize("dtype", ["|O", "|V8", ">i8"])

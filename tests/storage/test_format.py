@@ -41,6 +41,17 @@ def test_a_new_file_has_the_keys_and_words_of_its_formats_specimen(name, tmp_pat
     assert skeleton(fresh) == skeleton(specimen)
 
 
+def test_the_automatic_specimens_have_every_optional_part():
+    table, copies, matrix = (
+        saved_content(SAVED / f"auto-{name}.knn") for name in ("table", "copies", "matrix")
+    )
+    assert table["embedding"]["knots"]["nominal"].any()
+    assert table["space"]["has_gaps"]
+    assert len(table["space"]["kept"]) == table["space"]["n_rows"] - 1
+    assert len(copies["places"]) == 2 * len(copies["positions"])
+    assert matrix["embedding"]["matrix"].ndim == 2
+
+
 def test_the_words_for_what_a_column_holds(tmp_path):
     times = pd.to_datetime(["2020-01-01", "2020-01-02"])
     frame = pd.DataFrame(

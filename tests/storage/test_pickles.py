@@ -8,7 +8,7 @@ from pathlib import Path
 import joblib
 import pytest
 from reference import assert_same
-from specimens import PICKLED, answers, assert_recorded_answers
+from specimens import PICKLED, SPECIMENS, answers, assert_recorded_answers
 
 import knn
 
@@ -56,9 +56,9 @@ def test_an_old_pickle_opens_before_knn_is_imported(name):
     assert printed.decode().strip() == type(PICKLED[name]()).__name__
 
 
-@pytest.mark.parametrize("name", PICKLED)
+@pytest.mark.parametrize("name", PICKLED | SPECIMENS)
 def test_a_new_pickle_keeps_the_answers_and_names_only_public_modules(name):
-    original = PICKLED[name]()
+    original = (PICKLED | SPECIMENS)[name]()
     for twin in (pickle.loads(pickle.dumps(original)), copy.deepcopy(original)):
         assert_same(answers(name, twin), answers(name, original))
     modules = modules_named_by(original)
