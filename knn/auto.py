@@ -163,8 +163,9 @@ class AutoClassifier(Automatic):
     def _probabilities(self, votes: Floats) -> Floats:
         calibration = self._state.calibration
         assert calibration is not None
-        odds = calibration.odds(votes, self._labels.sizes) * self._labels.weights
-        return odds / np.einsum("ij->i", odds)[:, None]
+        with np.errstate(under="ignore"):
+            odds = calibration.odds(votes, self._labels.sizes) * self._labels.weights
+            return odds / np.einsum("ij->i", odds)[:, None]
 
     def _decide(self, sums: Floats) -> Array:
         return self.classes_.take(self._probabilities(sums).argmax(axis=1))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from knn._data.table import check_aligned
+from knn._estimators.automatic import Automatic
 from knn._estimators.predictor import NeighborPredictor, leave_out_scores
 from knn._runtime.docstrings import fill_docstrings
 from knn._runtime.types import Data, Floats, Integers
@@ -78,6 +79,10 @@ def select_k(
     >>> choice.best_k, choice.scores.tolist()
     (4, [1.0, 1.0, 1.0, 1.0, 0.0])
     """
+    if isinstance(estimator, Automatic):
+        raise TypeError(
+            f"{type(estimator).__name__} chooses its own k. Fit it, and read n_neighbors_."
+        )
     if not isinstance(estimator, NeighborPredictor):
         raise TypeError(
             "estimator must be knn's KNeighborsClassifier or KNeighborsRegressor, "

@@ -12,10 +12,10 @@ import numpy as np
 
 import knn
 from knn._data import scaling
-from knn._learning import optimization
+from knn._learning import curve_loops, optimization
 from knn._runtime import dispatch, limits, native_index, pool, progress, records, threads
 from knn._search import choice, compiled, rows as held_rows, sieve, split
-from knn._voting import poll
+from knn._voting import kriging, poll
 from knn.indexes import parts_of
 from knn.storage import container, json_values
 
@@ -180,6 +180,27 @@ def objective_of(learner, rows, classes, width, diagonal):
     """The function from a map's entries to the learner's loss and its gradient."""
     trainer = optimization._Trainer(rows.astype(np.float32), classes, learner._loss(), 1)
     return trainer.objective(trainer.neighbors(trainer.rows), width, diagonal)
+
+
+def kriging_weights(points, queries, neighbors, signal, n_jobs=1):
+    return kriging.Neighborhoods(points, queries, neighbors).weights(signal, n_jobs)
+
+
+def kriging_errors(points, queries, neighbors, scales, signal, targets, own_rows, is_full):
+    """Each query's squared error, and the gradient of their sum. `targets` is (codes, values)."""
+    lists, targets = (
+        kriging.Neighborhoods(points, queries, neighbors),
+        kriging.Targets(*targets, int(targets[0].max()) + 1),
+    )
+    errors, gradients = lists.errors(scales, signal, targets, own_rows, 1, is_full)
+    return errors, gradients.sum(axis=0)
+
+
+def smoothed(slots, residuals, effects, links, diagonal):
+    """One column's step of backfitting: the fitted values by slot, and their sum of squares."""
+    counts, fitted = np.bincount(slots, minlength=len(links)).astype(float), np.empty_like(effects)
+    pivots = curve_loops.eliminate(diagonal, links)
+    return fitted, curve_loops.smooth(slots, residuals, counts, links, pivots, effects, fitted)
 
 
 def saved_content(path):

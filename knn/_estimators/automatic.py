@@ -8,7 +8,7 @@ import numpy as np
 
 from knn._data.labels import Labels
 from knn._data.preprocessor import Options, Preprocessor
-from knn._data.table import row_labels
+from knn._data.table import Table, has_columns, row_labels
 from knn._data.targets import warn_of_column_vector
 from knn._estimators.kriged import METRIC, Kriged
 from knn._estimators.protocol import Supervised
@@ -57,7 +57,13 @@ class Automatic(Supervised[Kriged]):
         """
         seed = seed_from(0 if self.random_state is None else self.random_state)
         thread_count(self.n_jobs)
-        options = Options(None, self.columns, "allow", self.n_jobs, predicts=True)
+        self._refuse_dask(X)
+        columns = self.columns
+        if not has_columns(X):
+            X = Table(X, "X").cells
+            if columns is None and _has_text(X):  # as an imputer or bagging leaves a mixed frame
+                columns = {}  # Each column's kind is then judged by its cells.
+        options = Options(None, columns, "allow", self.n_jobs, predicts=True)
         preprocessor, rows = Preprocessor.fit(X, METRIC, options, type(self).__name__)
         read = self._read_y(y, preprocessor)
         preprocessor.check_pair(X, y, rows, read, self.columns)
@@ -145,7 +151,7 @@ class Automatic(Supervised[Kriged]):
             distances, places = fitted.searcher.nearest(None, k, self.n_jobs, "X")
             distances, places = distances[fitted.places], places[fitted.places]
         else:
-            queries = fitted.embedding.points(fitted.locate(X, self.n_jobs), self.n_jobs)
+            queries = fitted.embedding.points(self._locate(X), self.n_jobs)
             distances, places = fitted.searcher.nearest(queries, k, self.n_jobs, "X")
         indices = fitted.originals[places]
         return (distances, indices) if return_distance else indices
@@ -232,7 +238,15 @@ class Automatic(Supervised[Kriged]):
                 f"X must hold rows, not None. {type(self).__name__} has learned its distance from "
                 "every training row, so leaving one out would flatter it. Use held-out rows."
             )
+        self._refuse_dask(X)
         return fitted.locate(X, self.n_jobs)
+
+    def _refuse_dask(self, X: Data) -> None:
+        if type(X).__module__.startswith("dask.array"):
+            raise TypeError(
+                f"X is a Dask array, but {type(self).__name__} works in one process's memory. "
+                "Pass X.compute(), or use the estimators of knn.distributed."
+            )
 
     def _sums(self, X: Data) -> Floats:
         return self._state.sums(self._locate(X), self.n_jobs)
@@ -248,3 +262,9 @@ class Automatic(Supervised[Kriged]):
 
     def _decide(self, sums: Floats) -> Array:
         raise NotImplementedError
+
+
+def _has_text(cells: Array) -> bool:
+    if cells.dtype == object:
+        return any(issubclass(kind, str) for kind in set(map(type, cells.flat)))
+    return cells.dtype.kind in "UT"

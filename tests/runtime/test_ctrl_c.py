@@ -75,6 +75,20 @@ def test_ctrl_c_ends_long_work(call):
     assert_interrupted("X = rng.random((10_000, 1000))", call, check)
 
 
+def test_ctrl_c_ends_an_automatic_fit_and_leaves_the_model_as_it_was():
+    setup = """
+X = rng.random((20_000, 2000), np.float32)
+model = knn.AutoRegressor(n_jobs=2).fit(X[:50, :3], X[:50, 0])"""
+    assert_interrupted(setup, "model.fit(X, X[:, 0])", "model.predict(X[:2, :3]).shape == (2,)")
+
+
+def test_ctrl_c_ends_an_automatic_prediction():
+    setup = """
+X = rng.random((4_000_000, 3), np.float32)
+model = knn.AutoRegressor(n_jobs=2).fit(X[:2000], np.sin(9 * X[:2000].sum(axis=1)))"""
+    assert_interrupted(setup, "model.predict(X)", "model.predict(X[:2]).shape == (2,)")
+
+
 def test_ctrl_c_does_not_wait_for_a_large_decomposition():
     script = """
 import os, signal, threading, numpy as np, knn

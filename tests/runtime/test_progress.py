@@ -32,6 +32,11 @@ def test_long_work_shows_one_bar_on_a_terminal(monkeypatch):
     assert "Learning the metric" in text
 
 
+def test_an_automatic_fit_shows_a_bar(monkeypatch):
+    text = shown(monkeypatch, Terminal(), 0, lambda: knn.AutoRegressor().fit(X, X[:, 0]))
+    assert "Learning" in text
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_long_job_of_the_pool_shows_a_bar(monkeypatch, n_jobs):
     def work():
