@@ -90,7 +90,7 @@ class AutoClassifier(Automatic):
         >>> model.predict([[0.4], [7]]).tolist()
         ['a', 'b']
         """
-        return self._decide(self._sums(X))
+        return self._answers(X, self._decide)
 
     def predict_proba(self, X: Data) -> Floats:
         """Give the probability of each class for each query.
@@ -114,7 +114,7 @@ class AutoClassifier(Automatic):
         >>> model.predict_proba([[0.4]]).round(1)
         array([[1., 0.]])
         """
-        return self._probabilities(self._sums(X))
+        return self._answers(X, self._probabilities)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Measure how often the class that is predicted for a row of `X` is right.
@@ -228,7 +228,7 @@ class AutoRegressor(Automatic):
         >>> model.predict([[12.4]]).round()
         array([124.])
         """
-        return self._decide(self._sums(X))
+        return self._answers(X, self._decide)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Measure R² of the predictions for `X`.

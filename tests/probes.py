@@ -12,6 +12,7 @@ import numpy as np
 
 import knn
 from knn._data import scaling
+from knn._estimators import kriged
 from knn._learning import curve_loops, optimization
 from knn._runtime import dispatch, limits, native_index, pool, progress, records, threads
 from knn._search import choice, compiled, rows as held_rows, sieve, split
@@ -152,6 +153,11 @@ def _spy(owner, name):
 def set_chunk_cells(monkeypatch, cells):
     """Make the estimators predict from about so many neighbours at a time."""
     monkeypatch.setattr(poll, "CHUNK_CELLS", cells)
+
+
+def set_fit_memory(monkeypatch, n_bytes):
+    """Make an automatic fit believe that the process may use so much."""
+    monkeypatch.setattr(kriged, "available_memory", lambda: n_bytes)
 
 
 def set_progress_delay(monkeypatch, seconds):

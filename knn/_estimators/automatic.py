@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime as dt
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,7 +63,7 @@ class Automatic(Supervised[Kriged]):
         columns = self.columns
         if not has_columns(X):
             X = Table(X, "X").cells
-            if columns is None and _has_text(X):  # as an imputer or bagging leaves a mixed frame
+            if columns is None and _is_mixed(X):  # as an imputer or bagging leaves a frame
                 columns = {}  # Each column's kind is then judged by its cells.
         options = Options(None, columns, "allow", self.n_jobs, predicts=True)
         preprocessor, rows = Preprocessor.fit(X, METRIC, options, type(self).__name__)
@@ -208,7 +210,8 @@ class Automatic(Supervised[Kriged]):
         """
         fitted, located = self._state, self._locate(X)
         width = fitted.schema.width
-        check_memory(100 * len(located) * fitted.k * width, "The explanation")
+        each = 100 * fitted.k * width + 32 * fitted.targets.width
+        check_memory(each * len(located), "The explanation")
         distances, places, weights = fitted.weigh(located, self.n_jobs)
         terms = fitted.terms(np.repeat(located, fitted.k, axis=0), fitted.positions[places.ravel()])
         totals = terms.sum(axis=1, keepdims=True)
@@ -248,8 +251,8 @@ class Automatic(Supervised[Kriged]):
                 "Pass X.compute(), or use the estimators of knn.distributed."
             )
 
-    def _sums(self, X: Data) -> Floats:
-        return self._state.sums(self._locate(X), self.n_jobs)
+    def _answers(self, X: Data, finish: Callable[[Floats], Array]) -> Array:
+        return self._state.answers(self._locate(X), finish, self.n_jobs)
 
     def _from_record(self, record: Record) -> Kriged:
         return Kriged.from_record(record, self._has_classes)
@@ -264,7 +267,8 @@ class Automatic(Supervised[Kriged]):
         raise NotImplementedError
 
 
-def _has_text(cells: Array) -> bool:
+def _is_mixed(cells: Array) -> bool:
     if cells.dtype == object:
-        return any(issubclass(kind, str) for kind in set(map(type, cells.flat)))
+        kinds = set(map(type, cells.flat))
+        return any(issubclass(kind, str | dt.date | dt.timedelta) for kind in kinds)
     return cells.dtype.kind in "UT"

@@ -1,5 +1,7 @@
 """The one immutable object that the fit of an automatic estimator leaves."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,16 +17,17 @@ from knn._learning.kriging_metric import STAGES, index_of, learn
 from knn._learning.training_rows import TrainingRows
 from knn._metrics.table import named
 from knn._runtime.checks import check_count
-from knn._runtime.limits import check_memory
+from knn._runtime.limits import available_memory, check_memory
 from knn._runtime.progress import Progress
 from knn._runtime.records import array, finite, need, positions
-from knn._runtime.types import FLOAT32, FLOAT64, Data, Floats, Integers, Record
+from knn._runtime.types import FLOAT32, FLOAT64, Array, Data, Floats, Integers, Record
 from knn._search.compiled import Scan
+from knn._voting import poll
 from knn._voting.kriging import Neighborhoods, Targets, weighted_sums
-from knn._voting.poll import CHUNK_CELLS
 
 METRIC = named("euclidean")
 _MOST_K = 1024  # that a file may ask for
+_CLASS_BYTES = 32_000  # that a fit holds for each class: the votes of the rows that judge k
 _PAIRS = 1000  # of rows, which show how much each column counts
 
 
@@ -55,6 +58,11 @@ class Kriged(NamedTuple):
         seed: int,
         n_jobs: int | None,
     ) -> Self:
+        if isinstance(y, Labels) and _CLASS_BYTES * len(y.classes) > available_memory():
+            raise MemoryError(
+                f"y has {len(y.classes):,} classes, which are too many to learn in this process's "
+                "memory. If it holds amounts, use AutoRegressor; otherwise KNeighborsClassifier."
+            )
         nominal = np.equal(preprocessor.schema.kinds or ["numeric"] * rows.shape[1], "nominal")
         with Progress(STAGES, "Learning") as progress, np.errstate(under="ignore"):
             numbers = y.codes.astype(float) if isinstance(y, Labels) else y
@@ -97,16 +105,21 @@ class Kriged(NamedTuple):
             weights[matched] = is_equal / is_equal.sum(axis=1, keepdims=True)
         return distances, neighbors, weights
 
-    def sums(self, located: Floats, n_jobs: int | None) -> Floats:
-        """Each query's weighted mean target, or its weighted vote for each class."""
-        check_memory(16 * len(located) * self.targets.width, "The predictions")
-        sums = np.empty((len(located), self.targets.width))
-        with Progress(len(located), "Searching") as progress:
-            for start in range(0, len(located), size := CHUNK_CELLS // self.k):
+    def answers(
+        self, located: Floats, finish: Callable[[Floats], Array], n_jobs: int | None
+    ) -> Array:
+        """What `finish` makes of each query's weighted mean target, or its vote for each class."""
+        n, form = len(located), finish(np.empty((0, self.targets.width)))
+        check_memory(n * form.itemsize * math.prod(form.shape[1:]), "The predictions")
+        answers = np.empty((n, *form.shape[1:]), form.dtype)
+        size = max(poll.CHUNK_CELLS // max(self.k, self.targets.width), 1)
+        with Progress(n, "Searching") as progress:
+            for start in range(0, n, size):
                 _, neighbors, weights = self.weigh(located[start : start + size], n_jobs)
-                sums[start : start + size] = weighted_sums(weights, neighbors, self.targets, n_jobs)
-                progress.reach(min(start + size, len(located)))
-        return sums
+                sums = weighted_sums(weights, neighbors, self.targets, n_jobs)
+                answers[start : start + size] = finish(sums)
+                progress.reach(min(start + size, n))
+        return answers
 
     def terms(self, first: Floats, second: Floats) -> Floats:
         """By column of the input: its part of the squared distance between pairs of positions."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import set_chunk_cells
 from scipy import sparse
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.impute import SimpleImputer
@@ -133,6 +134,22 @@ def test_one_query_has_the_bits_that_it_has_in_a_batch(kind):
     model = kind().fit(TABLE[TRAIN], target(kind)[TRAIN])
     alone = [sums(model, TABLE[i : i + 1])[0] for i in range(500, 520)]
     assert_array_equal(alone, sums(model, TABLE[TEST])[:20])
+
+
+@pytest.mark.parametrize("cells", [1, 1000])
+def test_answers_do_not_depend_on_their_chunks(kind, cells, monkeypatch):
+    model = kind().fit(X[TRAIN], target(kind)[TRAIN])
+    labels, numbers = model.predict(X[TEST]), sums(model, X[TEST])
+    set_chunk_cells(monkeypatch, cells)
+    assert_array_equal(model.predict(X[TEST]), labels, strict=True)
+    assert_array_equal(sums(model, X[TEST]), numbers, strict=True)
+
+
+def test_an_array_of_objects_may_hold_dates(kind):
+    days = pd.to_timedelta((100 * X[:, 0]).astype(int), "D")
+    table = TABLE[["b"]].assign(when=pd.Timestamp("2020") + days)
+    found, wanted = (sums(kind().fit(t, target(kind)), t) for t in (table.to_numpy(), table))
+    assert_array_equal(found, wanted)
 
 
 def test_a_prediction_is_the_weighted_sum_that_is_shown():

@@ -2,11 +2,12 @@
 
 import pickle
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from probes import adopts_rows
+from probes import adopts_rows, set_fit_memory
 from subprocesses import output_of
 
 import knn
@@ -38,6 +39,23 @@ def test_estimators_refuse_a_result_beyond_memory():
             call(rows)
     with pytest.raises(MemoryError, match="GiB"):
         search.radius_neighbors_graph(rows, 1e7)
+
+
+def test_many_classes_cost_an_automatic_model_no_vote_for_each_query_and_class():
+    rows = np.random.default_rng(0).random((30_000, 2))
+    model = knn.AutoClassifier().fit(rows[:1000], np.arange(1000) // 2)
+    tracemalloc.start()
+    try:
+        model.predict(rows)
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(rows) * 500 / 2
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_automatic_model_refuses_more_classes_than_memory_holds(monkeypatch):
+    set_fit_memory(monkeypatch, 10**7)
+    with pytest.raises(MemoryError, match=r"900 classes.*AutoRegressor"):
+        knn.AutoClassifier().fit(np.arange(900)[:, None], np.arange(900))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
