@@ -12,8 +12,9 @@ from knn._data.rules import tame_ranges
 from knn._data.scaling import unit_for
 from knn._data.schema import Schema
 from knn._learning.calibration import Calibration
-from knn._learning.embedding import Embedding, Start, sample_size, spread_out
+from knn._learning.embedding import Embedding
 from knn._learning.kriging_metric import STAGES, index_of, learn
+from knn._learning.start import Start, sample_size, spread_out
 from knn._learning.training_rows import TrainingRows
 from knn._metrics.table import named
 from knn._runtime.checks import check_count

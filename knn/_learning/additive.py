@@ -17,7 +17,8 @@ from knn._runtime.types import Array, Floats
 # These were set on the tables of benchmarks/accuracy.py that are not set aside.
 _STEPS = (0.4, 0.4, 0.8, 0.8, 0.8)  # Short at first, or a column would take its twin's part.
 _PRIOR_ROWS = 10  # shrink the effect of a category, or of a missing cell
-_CURVE_FREEDOM = 1.5  # Noise alone gives a smoothed curve about so many rows' worth of variance.
+_LEAST_FREEDOM, _CURVE_FREEDOM = 1.5, 0.7  # of a curve; and the share of its smoother's trace
+_MANY_COLUMNS = 40
 
 
 class Additive(NamedTuple):
@@ -28,7 +29,7 @@ class Additive(NamedTuple):
     counts: Floats
     leverages: Floats  # how much a row's own target moves its marginal
     kept: Floats  # by column: the share of its curve that chance does not explain
-    freedoms: Floats  # by column
+    freedoms: Floats  # by column: how many rows' worth of variance chance alone would give it
 
     @classmethod
     def fit(cls, knots: Knots, positions: Floats, targets: Floats) -> Self:
@@ -39,8 +40,8 @@ class Additive(NamedTuple):
         links, diagonal = _penalty(knots, counts, n)
         pivots = curve_loops.eliminate(diagonal, links)
         backward = curve_loops.eliminate(diagonal[::-1].copy(), links[-2::-1].copy())[::-1]
-        seen = knots.sums(counts > 0)
-        freedoms = np.where(knots.nominal, np.maximum(seen - 1, 1), _CURVE_FREEDOM)
+        leverages = 1 / (pivots + backward - diagonal)
+        freedoms = _freedoms(knots, counts, leverages)
 
         residuals, kept = targets.astype(np.float32), np.zeros(len(slots))
         marginals, effects, fitted = np.zeros((3, len(counts), targets.shape[1]))
@@ -57,11 +58,19 @@ class Additive(NamedTuple):
                     curve_loops.advance(
                         slots[i], residuals, effects[part], fitted[part], share, step
                     )
-        return cls(marginals, effects, counts, 1 / (pivots + backward - diagonal), kept, freedoms)
+        return cls(marginals, effects, counts, leverages, kept, freedoms)
 
 
 def _counts(slots: Array, size: int) -> Array:
     return np.bincount(slots, minlength=size)
+
+
+def _freedoms(knots: Knots, counts: Floats, leverages: Floats) -> Floats:
+    of_categories = np.maximum(knots.sums(counts > 0) - 1, 1)
+    of_curves = np.maximum(_LEAST_FREEDOM, _CURVE_FREEDOM * (knots.sums(counts * leverages) - 1))
+    # The more columns there are, the better the luckiest of the useless ones looks.
+    luck = 2 * math.log(max(len(knots.columns) / _MANY_COLUMNS, 1))
+    return np.where(knots.nominal, of_categories, of_curves) + luck
 
 
 def _penalty(knots: Knots, counts: Floats, n: int) -> tuple[Floats, Floats]:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knn._learning.embedding import Embedding, Start
+from knn._learning.embedding import Embedding
 from knn._learning.optimization import is_convincing
 from knn._learning.products import times
+from knn._learning.start import Start
 from knn._metrics.fitted import PLAIN_FITS
 from knn._runtime.progress import Progress
 from knn._runtime.types import Floats, Integers
@@ -21,15 +22,21 @@ from knn._search.compiled import Scan
 from knn._voting.kriging import Neighborhoods, Targets, weighted_sums
 
 # These were set on the tables of benchmarks/accuracy.py that are not set aside.
-_QUERIES, _LISTED = 1500, 24  # of a round
-_FIRST_STEPS, _STEPS, _LONGEST_STEP = (0.3, 0.18), 6, 0.8  # in the logarithm of a scale
+_ROUNDS = (
+    (750, 0.3),
+    (1000, 0.25),
+    (1500, 0.18),
+)  # rows, and the first step of a scale's logarithm
+_LISTED, _STEPS, _LONGEST_STEP = 24, 5, 0.8
 _PULL, _WEAK_PULL = 3.0, 0.1  # towards the start, in rows: of each scale; of their level
 _SIGNAL, _ZOOM = 2.0, 1.8  # at the start
 _FULL_ROWS, _FULL_WIDTH = 2500, 100  # the fewest rows and the most coordinates for a matrix
-_FULL_STEPS, _FULL_STEP, _JUDGES = 8, 0.13, 1000
-_KS, _WORTH_DOUBLING = (16, 32, 64, 128), 0.003  # of the error
+_FULL_STEPS, _FULL_STEP = 8, 0.13
+_QUERIES, _JUDGES = 1500, 1000  # rows that learn the matrix, and that judge it and k
+_KS = (32, 64, 128)
+_OF_VARIANCE, _OF_ERROR = 0.002, 0.05  # A gain of either share is worth twice the neighbours.
 _LEAST_ROWS = 3
-STAGES = len(_FIRST_STEPS) + 2
+STAGES = len(_ROUNDS) + 2
 
 
 class Learned(NamedTuple):
@@ -42,16 +49,23 @@ class Learned(NamedTuple):
     predictions: Floats  # theirs, each from the other rows
 
 
-def index_of(points: Floats, n_jobs: int | None, algorithm: str = "auto") -> Scan:
-    return build_searcher(algorithm, PLAIN_FITS["euclidean"], points, None, n_jobs)
+class _Trial(NamedTuple):
+    k: int
+    sums: Floats
+    error: float
+    noise: float  # what the error would be, if the targets were pure noise of variance 1
+
+
+def index_of(points: Floats, n_jobs: int | None) -> Scan:
+    return build_searcher("auto", PLAIN_FITS["euclidean"], points, None, n_jobs)
 
 
 def learn(start: Start, targets: Targets, progress: Progress, n_jobs: int | None) -> Learned:
     """The rows are in a random order. `progress` counts `STAGES`."""
     learner = _Learner(start, targets, n_jobs)
     if len(start.positions) >= _LEAST_ROWS:
-        for done, step in enumerate(_FIRST_STEPS):
-            learner.improve_scales(step)
+        for done, (count, step) in enumerate(_ROUNDS):
+            learner.improve_scales(count, step)
             progress.reach(done + 1)
     if len(start.positions) >= _FULL_ROWS and 1 < start.embedding.width <= _FULL_WIDTH:
         learner.try_matrix()
@@ -75,9 +89,9 @@ class _Learner:
     def _scales(self) -> Floats:
         return np.exp(self._logs[1] + self._logs[2:])
 
-    def improve_scales(self, step: float) -> None:
+    def improve_scales(self, count: int, step: float) -> None:
         """By resilient propagation (Riedmiller and Braun, 1993): only the slopes' signs count."""
-        rows, lists, _ = self._list(_QUERIES, _LISTED, "brute")
+        rows, lists, _ = self._list(count, _LISTED)
         listed_at, steps, before = self._scales, np.full(len(self._logs), step), 0 * self._logs
         steps[:2] *= 1.5
         for _ in range(_STEPS):
@@ -86,9 +100,8 @@ class _Learner:
             slopes = gradients.sum(axis=0) / (errors.mean() + 1e-4)
             slopes = np.insert(slopes, 1, slopes[1:].sum() - slopes[0])
             signs = np.sign(slopes + self._pull())
-            steps = np.minimum(
-                steps * np.choose((signs * before + 1).astype(int), (0.5, 1, 1.2)), _LONGEST_STEP
-            )
+            growth = np.choose((signs * before + 1).astype(int), (0.5, 1, 1.2))
+            steps = np.minimum(steps * growth, _LONGEST_STEP)
             self._logs -= signs * steps
             before = signs
 
@@ -100,7 +113,7 @@ class _Learner:
 
     def try_matrix(self) -> None:
         """Each entry moves by how surely the blocks of rows agree on its slope."""
-        rows, (points, queries, neighbors), _ = self._list(_QUERIES + _JUDGES, _LISTED, "brute")
+        rows, (points, queries, neighbors), _ = self._list(_QUERIES + _JUDGES, _LISTED)
         used = np.zeros(len(points), bool)
         used[neighbors] = used[rows] = True
         renumbered, targets = np.cumsum(used) - 1, self._targets.at(used)
@@ -125,26 +138,36 @@ class _Learner:
             self._matrix = matrix
 
     def with_best_k(self) -> Learned:
-        """Doubles k while that helps. More neighbours seldom hurt, but they take longer."""
-        n = len(self._start.positions)
-        rows, (points, queries, neighbors), searcher = self._list(_JUDGES, _KS[-1], "auto")
-        truth, best, least = self._targets.at(rows), None, math.inf
-        for k in sorted({min(k, neighbors.shape[1]) for k in _KS}):
+        """Doubles k while that pays. More neighbours seldom hurt, but they take longer."""
+        rows, (points, queries, neighbors), searcher = self._list(_JUDGES, _KS[-1])
+        truth = self._targets.at(rows)
+        means = np.bincount(truth.codes, truth.values) / len(rows)
+        variance = np.square(truth.values).mean() - np.square(means).sum()
+
+        def trial(k: int) -> _Trial:
             lists = Neighborhoods(points, queries, neighbors[:, :k])
             weights = lists.weights(self._signal, self._n_jobs)
-            predictions = weighted_sums(weights, lists.neighbors, self._targets, self._n_jobs)
-            misses = predictions.copy()
+            sums = weighted_sums(weights, lists.neighbors, self._targets, self._n_jobs)
+            misses = sums.copy()
             misses[np.arange(len(rows)), truth.codes] -= truth.values
-            if (error := np.square(misses).sum()) >= least * (1 - _WORTH_DOUBLING):
+            noise = 1 + np.square(weights).sum() / len(rows)
+            return _Trial(k, sums, np.square(misses).sum() / len(rows), noise)
+
+        trials = map(trial, sorted({min(k, neighbors.shape[1]) for k in _KS}))
+        best = next(trials)
+        for wider in trials:
+            # The measured gain is itself noisy, so the one that the weights promise counts too.
+            gain = max(best.error - wider.error, best.error * (1 - wider.noise / best.noise))
+            if gain <= min(_OF_VARIANCE * variance, _OF_ERROR * wider.error):
                 break
-            best, least = (k + (k == n - 1), predictions), error
-        assert best is not None
-        return Learned(self._embedding(), self._signal, best[0], points, searcher, rows, best[1])
+            best = wider
+        k = len(points) if best.k == len(points) - 1 else best.k
+        return Learned(self._embedding(), self._signal, k, points, searcher, rows, best.sums)
 
     def _embedding(self) -> Embedding:
         return self._start.embedding.scaled(self._scales)._replace(matrix=self._matrix)
 
-    def _list(self, count: int, k: int, algorithm: str) -> tuple[Integers, Neighborhoods, Scan]:
+    def _list(self, count: int, k: int) -> tuple[Integers, Neighborhoods, Scan]:
         """The next rows in turn, and their neighbours among the others. A lone row has itself."""
         n, n_jobs = len(self._start.positions), self._n_jobs
         rows = (self._asked + np.arange(min(count, n))) % n
@@ -153,7 +176,7 @@ class _Learner:
         queries = self._start.unseen(rows, n_jobs) * self._scales.astype(np.float32)
         if self._matrix is not None:
             queries = times(queries, self._matrix, n_jobs)
-        searcher = index_of(points, n_jobs, algorithm)
+        searcher = index_of(points, n_jobs)
         found = searcher.nearest(queries, min(k + 1, n), n_jobs, "X")[1]
         if n > 1:
             is_other = found != rows[:, None]

@@ -5,11 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from knn._data.rules import is_constant
-from knn._learning.embedding import sample_size
 from knn._learning.knots import Knots
+from knn._learning.start import sample_size
 from knn._runtime.types import Array, Floats, Integers
 from knn._voting.copies import accidental_copies
 from knn._voting.row_hashes import content_keys
+
+_MOSTLY_DISTINCT = 0.96  # With fewer repeats, `accidental_copies` need not be asked.
 
 
 class TrainingRows(NamedTuple):
@@ -29,7 +31,7 @@ class TrainingRows(NamedTuple):
         keys, places = by_row[order], np.empty(len(rows), np.int64)
         is_first = np.append(True, keys[1:] != keys[:-1])
         # Left out of its own neighbours, a row would still find its copy, and learn to trust it.
-        if is_first.all() or accidental_copies(rows[:, columns], [y]) is None:
+        if is_first.mean() > _MOSTLY_DISTINCT or accidental_copies(rows[:, columns], [y]) is None:
             is_first[:] = True
         firsts = np.minimum.reduceat(order, np.flatnonzero(is_first))
         shuffle = np.random.default_rng(seed).permutation(len(firsts))

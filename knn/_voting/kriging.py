@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knn._runtime.dispatch import build_of
-from knn._runtime.threads import run
+from knn._runtime.threads import run, thread_count
 from knn._runtime.types import Floats, Integers
+
+_PART_TIME = 2e7  # nanoseconds, after which Ctrl-C is heard
 
 
 class Targets(NamedTuple):
@@ -64,7 +66,11 @@ class Neighborhoods(NamedTuple):
     def _run(self, task: functools.partial[None], passes: int, n_jobs: int | None) -> None:
         k, d = self.neighbors.shape[1], self.points.shape[1]
         if blocks := self._blocks():
-            run(task, blocks, k * (100 + k * (passes * (d + 20) + k / 3) / 10), n_jobs, batch=4)
+            cost = blocks * k * (100 + k * (passes * (d + 20) + k / 3) / 10)
+            # Each part takes its own working memory, so there are few.
+            parts = min(blocks, 2 * thread_count(n_jobs) + int(cost / _PART_TIME))
+            ends = [blocks * part // parts for part in range(parts + 1)]
+            run(lambda start, stop: task(ends[start], ends[stop]), parts, cost / parts, n_jobs)
 
 
 def weighted_sums(

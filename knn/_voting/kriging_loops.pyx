@@ -10,13 +10,14 @@ from libc.string cimport memset
 
 from knn._kernels.memory cimport Arena, allocate, carve
 from knn._kernels.pack cimport pack_vector
-from knn._kernels.simd cimport (LANES, Vector, ceil_div, fused_multiply_add, lane_sum, maximum,
-                                real, splat, square_root, unrolled)
+from knn._kernels.simd cimport (LANES, TILE_VECTORS, Vector, ceil_div, fused_multiply_add,
+                                lane_sum, maximum, real, round_up, splat, square_root, unrolled)
 
 BLOCK = LANES  # The functions below take ranges of blocks of so many queries.
 
 cdef enum:
-    TILE = 8  # So many sums at once hide the latency of a multiply-add.
+    TALL = 4  # A tile of sums stays in registers. WIDE divides this.
+    WIDE = TILE_VECTORS
 
 cdef float JITTER = 1.00003  # on the diagonal, so that rounding leaves the matrix positive
 
@@ -28,6 +29,11 @@ cdef struct Problem:
     const int64_t* neighbors
     Py_ssize_t count, k, d, listed  # A query lists `listed` neighbours, of which k are used.
     real signal
+
+
+cdef struct Strided:  # Some rows, or some columns, of a matrix.
+    const Vector* first
+    Py_ssize_t line, step
 
 
 cdef struct System:
@@ -43,7 +49,7 @@ cdef struct System:
     Vector* reaches  # and its √(1 + r²)
     Vector* weights
     Vector* pulls  # k
-    Vector* forces  # k
+    Vector* forces  # k × WIDE
     double* sums  # by class
 
 
@@ -54,12 +60,13 @@ cdef Problem problem_of(const float[:, ::1] points, const float[:, ::1] queries,
 
 
 cdef void lay_out(System* system, Arena* arena, bint learns, Py_ssize_t n_sums) noexcept:
-    cdef size_t column = sizeof(Vector) * ceil_div(system.k, TILE) * TILE
-    system.offsets = <Vector*>carve(arena, column * system.d + TILE * sizeof(Vector))
+    cdef size_t column = sizeof(Vector) * round_up(system.k, TALL)
+    system.offsets = <Vector*>carve(arena, column * system.d + TALL * sizeof(Vector))
     system.factor = <Vector*>carve(arena, column * system.stride)
     system.pivots, system.squares = <Vector*>carve(arena, column), <Vector*>carve(arena, column)
     system.reaches, system.weights = <Vector*>carve(arena, column), <Vector*>carve(arena, column)
-    system.pulls, system.forces = <Vector*>carve(arena, column), <Vector*>carve(arena, column)
+    system.pulls = <Vector*>carve(arena, column)
+    system.forces = <Vector*>carve(arena, column * WIDE)
     system.origin = <Vector*>carve(arena, system.d * sizeof(Vector))
     system.lengths = <Vector*>carve(arena, column * system.stride) if learns else NULL
     system.sums = <double*>carve(arena, n_sums * sizeof(double))
@@ -81,18 +88,19 @@ cdef System new_system(const Problem* problem, bint learns, Py_ssize_t n_sums) e
     return system
 
 
-cdef inline unrolled dot_tile(const Vector* rows, Py_ssize_t stride, Py_ssize_t step,
-                              const Vector* other, Py_ssize_t other_step, Py_ssize_t length,
-                              Vector* products) noexcept nogil:
-    """products[i] sums rows[i * stride + j * step] times other[j * other_step]."""
-    cdef Vector[TILE] sums
-    for i in range(TILE):
+cdef inline unrolled multiply_tile(Strided left, Strided right, Py_ssize_t length,
+                                   Vector* products) noexcept nogil:
+    """products[i * WIDE + j] is the dot product of line i of `left` and line j of `right`."""
+    cdef Vector[TALL * WIDE] sums
+    for i in range(TALL * WIDE):
         sums[i] = splat(0)
-    for j in range(length):
-        for i in range(TILE):
-            sums[i] = fused_multiply_add(rows[i * stride + j * step], other[j * other_step],
-                                         sums[i])
-    for i in range(TILE):
+    for at in range(length):
+        for i in range(TALL):
+            for j in range(WIDE):
+                sums[i * WIDE + j] = fused_multiply_add(
+                    left.first[i * left.line + at * left.step],
+                    right.first[j * right.line + at * right.step], sums[i * WIDE + j])
+    for i in range(TALL * WIDE):
         products[i] = sums[i]
 
 
@@ -121,26 +129,42 @@ cdef void gather(System* system, const Problem* problem, Py_ssize_t block) noexc
 
 cdef void factorize(System* system, real signal) noexcept nogil:
     """Cholesky's method, on the covariances of the neighbours' differences from the query."""
-    cdef Vector[TILE] products, known
-    cdef Vector length, covariance
+    cdef Vector[TALL * WIDE] products, known
+    cdef Vector* factor = system.factor
     cdef Py_ssize_t k = system.k, d = system.d, stride = system.stride
-    for tile in range(ceil_div(k, TILE)):
-        first = tile * TILE
-        rows = system.factor + first * stride
-        for j in range(min(first + TILE, k)):
-            dot_tile(system.offsets + first * d, d, 1, system.offsets + j * d, 1, d, products)
-            dot_tile(rows, stride, 1, system.factor + j * stride, 1, j, known)
-            if j >= first:
-                covariance = splat(2 * JITTER * signal) * (system.reaches[j] - splat(1))
-                system.pivots[j] = splat(1) / square_root(
-                    splat(1) + maximum(covariance - known[j - first], splat(0)))
-            for i in range(max(j + 1 - first, 0), min(k - first, <Py_ssize_t>TILE)):
-                length = system.squares[first + i] + system.squares[j] - splat(2) * products[i]
-                length = square_root(splat(1) + maximum(length, splat(0)))
-                if system.lengths:
-                    system.lengths[(first + i) * stride + j] = length
-                covariance = system.reaches[first + i] + system.reaches[j] - length - splat(1)
-                rows[i * stride + j] = (splat(signal) * covariance - known[i]) * system.pivots[j]
+    for down in range(ceil_div(k, TALL)):
+        top = down * TALL
+        for across in range(ceil_div(min(top + TALL, k), WIDE)):
+            left = across * WIDE
+            multiply_tile(Strided(system.offsets + top * d, d, 1),
+                          Strided(system.offsets + left * d, d, 1), d, products)
+            multiply_tile(Strided(factor + top * stride, stride, 1),
+                          Strided(factor + left * stride, stride, 1), left, known)
+            for j in range(WIDE):
+                for i in range(TALL):
+                    if left + j <= top + i < k:
+                        settle(system, signal, top + i, left, j, products[i * WIDE + j],
+                               known[i * WIDE + j])
+
+
+cdef inline unrolled settle(System* system, real signal, Py_ssize_t i, Py_ssize_t left, int column,
+                            Vector product, Vector known) noexcept nogil:
+    """One entry of the factor. `known` is the part of its covariance that earlier tiles explain."""
+    cdef Py_ssize_t j = left + column, stride = system.stride
+    cdef Vector length, covariance
+    for at in range(column):
+        known = fused_multiply_add(system.factor[i * stride + left + at],
+                                   system.factor[j * stride + left + at], known)
+    if i == j:
+        covariance = splat(2 * JITTER * signal) * (system.reaches[i] - splat(1))
+        system.pivots[i] = splat(1) / square_root(splat(1) + maximum(covariance - known, splat(0)))
+        return
+    length = system.squares[i] + system.squares[j] - splat(2) * product
+    length = square_root(splat(1) + maximum(length, splat(0)))
+    if system.lengths:
+        system.lengths[i * stride + j] = length
+    covariance = splat(signal) * (system.reaches[i] + system.reaches[j] - length - splat(1))
+    system.factor[i * stride + j] = (covariance - known) * system.pivots[j]
 
 
 cdef void solve(const System* system, Vector* values) noexcept nogil:
@@ -272,21 +296,22 @@ cdef double link(System* system) noexcept nogil:
 
 cdef void stretch(System* system, double signal, bint is_full, double* gradient) noexcept nogil:
     """offsetsᵀ · Laplacian · offsets, or its diagonal."""
-    cdef Vector[TILE] products
-    cdef Vector total
-    cdef Py_ssize_t k = system.k, d = system.d
-    for column in range(d):
-        for tile in range(ceil_div(k, TILE)):
-            dot_tile(system.factor + tile * TILE * system.stride, system.stride, 1,
-                     system.offsets + column, d, k, system.forces + tile * TILE)
-        if not is_full:
-            total = splat(0)
-            for i in range(k):
-                total = fused_multiply_add(system.forces[i], system.offsets[i * d + column], total)
-            gradient[column] = signal * lane_sum(total)
-            continue
-        for tile in range(column // TILE + 1):
-            dot_tile(system.offsets + tile * TILE, 1, d, system.forces, 1, k, products)
-            for other in range(tile * TILE, min(tile * TILE + TILE, column + 1)):
-                gradient[column * d + other] = gradient[other * d + column] = signal * lane_sum(
-                    products[other - tile * TILE])
+    cdef Vector[TALL * WIDE] products
+    cdef Py_ssize_t k = system.k, d = system.d, stride = system.stride
+    for across in range(ceil_div(d, WIDE)):
+        left = across * WIDE
+        for down in range(ceil_div(k, TALL)):
+            multiply_tile(Strided(system.factor + down * TALL * stride, stride, 1),
+                          Strided(system.offsets + left, 1, d), k,
+                          system.forces + down * TALL * WIDE)
+        for down in range(0 if is_full else left // TALL, left // TALL + 1):
+            top = down * TALL
+            multiply_tile(Strided(system.offsets + top, 1, d), Strided(system.forces, 1, WIDE), k,
+                          products)
+            for j in range(left, min(left + WIDE, d)):
+                for i in range(top if is_full else j, min(top + TALL, j + 1)):
+                    slope = signal * lane_sum(products[(i - top) * WIDE + j - left])
+                    if is_full:
+                        gradient[i * d + j] = gradient[j * d + i] = slope
+                    else:
+                        gradient[j] = slope
