@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from knn._data.arrays import as_array, is_missing
 from knn._data.labels import Labels
 from knn._data.preprocessor import Options, Preprocessor
 from knn._data.table import Table, has_columns, row_labels
@@ -22,7 +23,6 @@ from knn._runtime.threads import thread_count
 from knn._runtime.types import Array, Columns, Data, Floats, Record, Seed, Tags
 from knn._search.searcher import check_k
 from knn._voting.explanation import Explanation
-from knn._voting.kriging import weighted_sums
 
 
 class Automatic(Supervised[Kriged]):
@@ -67,6 +67,7 @@ class Automatic(Supervised[Kriged]):
                 columns = {}  # Each column's kind is then judged by its cells.
         options = Options(None, columns, "allow", self.n_jobs, predicts=True)
         preprocessor, rows = Preprocessor.fit(X, METRIC, options, type(self).__name__)
+        preprocessor, rows = _with_labelled_rows(preprocessor, rows, y)
         read = self._read_y(y, preprocessor)
         preprocessor.check_pair(X, y, rows, read, self.columns)
         if read.size != len(read):
@@ -197,7 +198,8 @@ class Automatic(Supervised[Kriged]):
         -------
         explanation : knn.explanation.Explanation
             A named tuple that prints as a table, and as HTML in a notebook. Each query's
-            `weights` sum to 1, leave out `class_weight`, and may be negative, as may its `shares`.
+            `weights` leave out `class_weight`, and may be negative, as may its `shares`. They sum
+            to 1, unless more rows are `tied` with all the neighbours, and share the weight.
 
         Examples
         --------
@@ -212,7 +214,7 @@ class Automatic(Supervised[Kriged]):
         width = fitted.schema.width
         each = 100 * fitted.k * width + 32 * fitted.targets.width
         check_memory(each * len(located), "The explanation")
-        distances, places, weights = fitted.weigh(located, self.n_jobs)
+        distances, places, weights, unlisted, sums = fitted.weigh(located, self.n_jobs)
         terms = fitted.terms(np.repeat(located, fitted.k, axis=0), fitted.positions[places.ravel()])
         totals = terms.sum(axis=1, keepdims=True)
         shares = np.divide(terms, totals, out=np.zeros_like(terms), where=totals > 0)
@@ -221,11 +223,11 @@ class Automatic(Supervised[Kriged]):
             fitted.originals[places],
             distances,
             y.classes[y.codes[places]] if isinstance(y, Labels) else y[places],
-            weights / weights.sum(axis=1, keepdims=True, dtype=float),
+            weights / (weights.sum(axis=1, dtype=float) + unlisted)[:, None],
             list(fitted.schema.names or range(width)),
             shares.reshape(*places.shape, width),
-            self._decide(weighted_sums(weights, places, fitted.targets, self.n_jobs)),
-            np.zeros(len(places), np.int64),
+            self._decide(sums),
+            unlisted,
         )
         return with_row_labels(explanation, X, fitted.row_labels)
 
@@ -272,3 +274,18 @@ def _is_mixed(cells: Array) -> bool:
         kinds = set(map(type, cells.flat))
         return any(issubclass(kind, str | dt.date | dt.timedelta) for kind in kinds)
     return cells.dtype.kind in "UT"
+
+
+def _with_labelled_rows(
+    preprocessor: Preprocessor, rows: Floats, y: Data
+) -> tuple[Preprocessor, Floats]:
+    """Put back the rows that have a y but no known cell. That all is missing may itself tell."""
+    n, kept = preprocessor.n_rows, preprocessor.kept
+    if kept is None or y is None or (labels := as_array(y, "y")).shape not in ((n,), (n, 1)):
+        return preprocessor, rows
+    every = np.full((n, rows.shape[1]), np.nan, rows.dtype)
+    every[kept], is_kept = rows, np.ones(n, bool)
+    empty = np.delete(np.arange(n), kept)
+    is_kept[empty] = [not is_missing(label) for label in labels.ravel()[empty].tolist()]
+    kept = None if is_kept.all() else np.flatnonzero(is_kept)
+    return preprocessor._replace(kept=kept), every[is_kept]

@@ -24,12 +24,23 @@ from knn._runtime.records import array, finite, need, positions
 from knn._runtime.types import FLOAT32, FLOAT64, Array, Data, Floats, Integers, Record
 from knn._search.compiled import Scan
 from knn._voting import poll
+from knn._voting.crowds import Crowds
 from knn._voting.kriging import Neighborhoods, Targets, weighted_sums
 
 METRIC = named("euclidean")
 _MOST_K = 1024  # that a file may ask for
 _CLASS_BYTES = 32_000  # that a fit holds for each class: the votes of the rows that judge k
 _PAIRS = 1000  # of rows, which show how much each column counts
+
+
+class Weighed(NamedTuple):
+    """By query."""
+
+    distances: Floats
+    neighbors: Integers
+    weights: Floats  # up to a factor
+    unlisted: Integers  # how many more rows equal the neighbours, and have a weight of 1 each
+    sums: Floats
 
 
 class Kriged(NamedTuple):
@@ -48,6 +59,7 @@ class Kriged(NamedTuple):
     searcher: Scan
     originals: Integers  # each row's number as the caller counts
     targets: Targets
+    crowds: Crowds | None
     row_labels: object = None
 
     @classmethod
@@ -78,7 +90,7 @@ class Kriged(NamedTuple):
             calibration = None
             if isinstance(y, Labels):
                 calibration = Calibration.fit(votes, y.codes[tried], y.sizes)
-        derived = points, searcher, preprocessor.original(order), _targets(y)
+        derived = points, searcher, preprocessor.original(order), *_voters(y, points, k)
         return cls(preprocessor, embedding, located, places, y, calibration, signal, k, *derived)
 
     @property
@@ -95,8 +107,7 @@ class Kriged(NamedTuple):
         self.schema.check(rows, "X", allow_missing=True)
         return self.embedding.knots.locate(rows, n_jobs)
 
-    def weigh(self, located: Floats, n_jobs: int | None) -> tuple[Floats, Integers, Floats]:
-        """The distances to the queries' neighbours, their places, and their weights."""
+    def weigh(self, located: Floats, n_jobs: int | None) -> Weighed:
         queries = self.embedding.points(located, n_jobs)
         distances, neighbors = self.searcher.nearest(queries, self.k, n_jobs, "X")
         weights = Neighborhoods(self.points, queries, neighbors).weights(self.signal, n_jobs)
@@ -104,7 +115,13 @@ class Kriged(NamedTuple):
             matched = distances[:, 0] == 0
             is_equal = distances[matched] == 0
             weights[matched] = is_equal / is_equal.sum(axis=1, keepdims=True)
-        return distances, neighbors, weights
+        sums = weighted_sums(weights, neighbors, self.targets, n_jobs)
+        unlisted = np.zeros(len(sums), np.int64)
+        if self.crowds is not None:
+            filled, crowds = self.crowds.filling(neighbors)
+            sums[filled], weights[filled] = self.crowds.means[crowds], 1
+            unlisted[filled] = self.crowds.sizes[crowds] - self.k
+        return Weighed(distances, neighbors, weights, unlisted, sums)
 
     def answers(
         self, located: Floats, finish: Callable[[Floats], Array], n_jobs: int | None
@@ -116,8 +133,7 @@ class Kriged(NamedTuple):
         size = max(poll.CHUNK_CELLS // max(self.k, self.targets.width), 1)
         with Progress(n, "Searching") as progress:
             for start in range(0, n, size):
-                _, neighbors, weights = self.weigh(located[start : start + size], n_jobs)
-                sums = weighted_sums(weights, neighbors, self.targets, n_jobs)
+                sums = self.weigh(located[start : start + size], n_jobs).sums
                 answers[start : start + size] = finish(sums)
                 progress.reach(min(start + size, n))
         return answers
@@ -174,8 +190,17 @@ class Kriged(NamedTuple):
         else:
             y, calibration = finite(record["targets"], FLOAT64, (n,), "the targets"), None
         points = embedding.points(located, None)
-        derived = points, index_of(points, None), preprocessor.original(order), _targets(y)
+        derived = (
+            points,
+            index_of(points, None),
+            preprocessor.original(order),
+            *_voters(y, points, k),
+        )
         return cls(preprocessor, embedding, located, places, y, calibration, signal, k, *derived)
+
+
+def _voters(y: Labels | Floats, points: Floats, k: int) -> tuple[Targets, Crowds | None]:
+    return (targets := _targets(y)), Crowds.find(points, targets, k)
 
 
 def _targets(y: Labels | Floats) -> Targets:

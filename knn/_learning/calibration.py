@@ -1,5 +1,6 @@
 """From the classes' weighted votes to probabilities."""
 
+import functools
 import itertools
 from typing import NamedTuple, Self
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from knn._runtime.types import Floats, Integers
 
-_POWERS, _FLOORS = (1, 1.4, 2, 3), (0.01, 0.04, 0.15, 0.5, 2, 20)
+_POWERS, _FLOORS = 1.17 ** np.arange(9), 0.005 * 2.2 ** np.arange(12)
+_START = 2, 3  # of the walk downhill on that grid
+_DOUBT = 0.25  # of log loss, for each step away from the votes as they are
 _SURPRISE = 1e-4  # A mislabelled row costs no more than this probability does.
 
 
@@ -26,12 +29,28 @@ class Calibration(NamedTuple):
         """The pair with the least log loss, for rows that did not vote for themselves."""
         votes, rows = votes.astype(np.float32), np.arange(len(codes))
 
-        def loss(candidate: Self) -> float:
-            odds = candidate.odds(votes, sizes)
-            return -float(np.log(odds[rows, codes] / np.einsum("ij->i", odds) + _SURPRISE).sum())
+        @functools.cache
+        def loss(place: tuple[int, int]) -> float:
+            odds = cls(*_at(place)).odds(votes, sizes)
+            logs = np.log(odds / np.einsum("ij->i", odds)[:, None] + _SURPRISE)
+            # One more row, of any class, keeps a few right answers from passing for certainty.
+            return -float(logs[rows, codes].sum() + logs.mean()) + _DOUBT * sum(place)
 
-        return min(itertools.starmap(cls, itertools.product(_POWERS, _FLOORS)), key=loss)
+        place = _START
+        while (best := min(_around(place), key=loss)) != place:
+            place = best
+        return cls(*_at(place))
 
     def odds(self, votes: Floats, sizes: Integers) -> Floats:
         floors = (self.floor * sizes / sizes.sum()).astype(votes.dtype)
         return (np.maximum(votes, 0) + floors) ** self.power
+
+
+def _at(place: tuple[int, int]) -> tuple[float, float]:
+    return float(_POWERS[place[0]]), float(_FLOORS[place[1]])
+
+
+def _around(place: tuple[int, int]) -> list[tuple[int, int]]:
+    """It comes first, so that a tie ends the walk."""
+    near = itertools.product(*((i, i - 1, i + 1) for i in place))
+    return [(i, j) for i, j in near if 0 <= i < len(_POWERS) and 0 <= j < len(_FLOORS)]

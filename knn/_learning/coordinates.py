@@ -7,6 +7,7 @@ from knn._runtime.types import Floats
 
 TINY = 1e-12
 _SOFT_LIMIT = 4  # standard deviations
+_BY_RANK = 2  # times what a column's correlation with its ranks lacks of 1
 
 
 def contrasts(places: Floats, shares: Floats, count: int) -> Floats:
@@ -27,8 +28,11 @@ def unit_axes(values: Floats, shares: Floats, rank: int) -> Floats:
 
 
 def number_line(knots: Knots, effects: Floats, shares: Floats, by_effect: Floats) -> Floats:
-    """Each knot's coordinate: its standard score, drawn in at the tails, and stretched where the
-    column's effect changes. A missing cell is at 0."""
+    """Each knot's coordinate, of variance 1. A missing cell is at 0.
+
+    It is the standard score, drawn in at the tails, moved towards the ranks if the column is
+    skewed, and stretched where the column's effect changes.
+    """
     shares = shares.copy()
     shares[knots.missing_slots] = 0
     shares /= knots.by_slot(knots.sums(shares) + TINY)
@@ -42,6 +46,9 @@ def number_line(knots: Knots, effects: Floats, shares: Floats, by_effect: Floats
 
     line = standard(knots.values / 2)
     line = standard(line / np.hypot(1, line / _SOFT_LIMIT))
+    ranks = standard(np.cumsum(shares) - shares / 2)
+    by_rank = np.minimum(_BY_RANK * (1 - knots.sums(shares * line * ranks)), 1)
+    line = standard(line + knots.by_slot(by_rank) * (ranks - line))
     steps = np.sqrt(np.square(np.diff(effects, axis=0, prepend=0)).sum(axis=1))
     line = standard(line + knots.by_slot(by_effect) * (standard(np.cumsum(steps)) - line))
     line[knots.missing_slots] = 0

@@ -26,9 +26,8 @@ class Crowds(NamedTuple):
         crowd_of, sizes = np.where(is_crowd, np.cumsum(is_crowd) - 1, -1)[set_of], sizes[is_crowd]
         codes, values, width = targets.at(rows := np.flatnonzero(crowd_of >= 0))
         cells, parts = crowd_of[rows] * width + codes, values / sizes[crowd_of[rows]]
-        return cls(
-            crowd_of, sizes, np.bincount(cells, parts, len(sizes) * width).reshape(-1, width)
-        )
+        means = np.bincount(cells, parts, len(sizes) * width).astype(float, copy=False)
+        return cls(crowd_of, sizes, means.reshape(-1, width))
 
     def filling(self, neighbors: Integers) -> tuple[Array, Integers]:
         """Which queries have all their neighbours in one crowd, and those crowds."""
