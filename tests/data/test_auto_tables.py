@@ -180,7 +180,7 @@ def test_unseen_categories_are_alike_and_between_the_known_ones(frame):
 
 @BOTH
 def test_two_columns_are_found_among_hundreds(kind, y):
-    model, noise = kind(), np.random.default_rng(1).normal(size=(600, 300))
+    model, noise = kind(), np.random.default_rng(1).normal(size=(600, 1000))
     assert score(model, np.hstack([X, noise]), y) > 0.9
     assert set(np.argsort(model.feature_weights_)[-2:]) == {0, 1}
 
@@ -198,3 +198,33 @@ def test_no_queries_give_empty_answers(kind, y):
     assert model.explain(X[:0]).shares.shape == (0, model.n_neighbors_, 4)
     with pytest.raises(ValueError, match="no rows"):
         model.fit(X[:0], y[:0])
+
+
+def test_all_the_rows_that_share_a_point_vote():
+    rng = np.random.default_rng(2)
+    rows = rng.integers(2, size=(4000, 2))
+    y = rows.sum(axis=1) + rng.normal(size=4000)
+    model, is_origin = fitted(knn.AutoRegressor(), rows, y), ~rows.any(axis=1)
+    why = model.explain([[0, 0]])
+    assert why.predictions[0] == pytest.approx(y[is_origin].mean(), abs=1e-12)
+    assert why.tied[0] + model.n_neighbors_ == is_origin.sum()
+    assert_allclose(why.weights, 1 / is_origin.sum())
+
+
+def test_a_row_with_a_label_but_no_known_cell_is_learned_from():
+    column = np.where(LABELS, np.nan, X[:, 2])[:, None]
+    assert score(knn.AutoClassifier(), column, LABELS) == 1
+    with_blank = knn.AutoClassifier().fit(np.vstack([column, [np.nan]]), [*LABELS, None])
+    clean = knn.AutoClassifier().fit(column, LABELS)
+    assert_array_equal(with_blank.predict_proba(column), clean.predict_proba(column))
+
+
+def test_columns_with_long_tails_are_spread_out():
+    y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2])
+    assert score(knn.AutoRegressor(), np.exp(3 * X), y) > 0.85
+
+
+def test_categories_that_matter_only_together_are_kept_apart():
+    a, b = np.random.default_rng(3).integers(4, size=(2, 600))
+    table = pd.DataFrame(X).assign(a=pd.Categorical(a), b=pd.Categorical(b))
+    assert score(knn.AutoClassifier(), table, (a + b) % 2) > 0.95
