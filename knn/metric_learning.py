@@ -7,7 +7,7 @@ from knn._estimators.protocol import with_parameters
 from knn._learning.optimization import Loss
 from knn._runtime.checks import check_count
 from knn._runtime.docstrings import fill_docstrings
-from knn._runtime.types import Seed
+from knn._runtime.types import Columns, Seed
 
 __all__ = ["LMNN", "NCA"]
 
@@ -20,7 +20,8 @@ class NCA(MetricLearner):
 
     It finds a linear map under which a neighbour that is picked at random, with nearer rows more
     likely, tends to share a row's class. Each row's 40 nearest rows are considered. Use it as a
-    transformer, or as the `metric` of an estimator.
+    transformer, or as the `metric` of an estimator. It takes numbers, and tables
+    with categories, dates and missing cells.
 
     Parameters
     ----------
@@ -52,6 +53,7 @@ class NCA(MetricLearner):
     n_components: int | None = None
     random_state: Seed = None
     n_jobs: int | None = None
+    columns: Columns | None = None
 
     def _loss(self) -> Loss:
         return Loss(targets=0, others=40)
@@ -63,7 +65,8 @@ class LMNN(MetricLearner):
 
     It finds a linear map that pulls each row's nearest rows of the same class close, and pushes
     rows of other classes a margin beyond them. Each row's 20 nearest rows of other classes are
-    considered. Use it as a transformer, or as the `metric` of an estimator.
+    considered. Use it as a transformer, or as the `metric` of an estimator. It takes numbers, and
+    tables with categories, dates and missing cells.
 
     Parameters
     ----------
@@ -98,6 +101,7 @@ class LMNN(MetricLearner):
     n_components: int | None = None
     random_state: Seed = None
     n_jobs: int | None = None
+    columns: Columns | None = None
 
     def _loss(self) -> Loss:
         if (targets := check_count(self.n_neighbors, "n_neighbors")) > _MOST_TARGETS:

@@ -25,7 +25,8 @@ class KNeighborsRegressor(NeighborPredictor[Values]):
 
     It takes arrays, and pandas or polars frames with mixed columns and missing cells.
     `n_neighbors`, `weights` and `n_jobs` can be changed on a fitted model. The other parameters
-    take effect at the next `fit`. A learned metric needs classes, so `NCA` and `LMNN` are refused.
+    take effect at the next `fit`. A learned metric needs classes, so `NCA` and `LMNN` are refused:
+    `AutoRegressor` learns a distance from numbers.
 
     Parameters
     ----------

@@ -118,6 +118,7 @@ SPECIMENS |= {
     ),
     "auto-copies": lambda: knn.AutoRegressor().fit(np.tile(X, (2, 1)), np.tile(X.sum(axis=1), 2)),
     "auto-matrix": _with_a_full_matrix,
+    "learned-table": lambda: Classifier(metric=knn.NCA(3)).fit(TABLE, Y),
 }
 
 
@@ -130,6 +131,7 @@ def answers(name, fitted):
         "hamming": Q.round(),
         "wild": WILD[:6],
         "auto-table": TABLE[:6].assign(income=TABLE.income[:6] * 0.9),
+        "learned-table": TABLE[:6].assign(income=TABLE.income[:6] * 0.9),
         "auto-copies": np.vstack([Q, X[:2]]),
         "queried": np.where(np.eye(6, 3), np.nan, Q),
     }.get(name, Q)
@@ -165,8 +167,8 @@ def assert_recorded_answers(file, opened):
         _, _, expected[2], _, expected[4] = (
             a.tolist() for a in answers("hamming", PICKLED["hamming"]())
         )
-    # Kriging solves in float32, whose rounding differs by instruction set.
-    slack = 1e-3 if file.stem.startswith("auto") else 1e-9
+    # Kriging and an embedding work in float32, whose rounding differs by instruction set.
+    slack = 1e-3 if file.stem.startswith(("auto", "learned-table")) else 1e-9
     for found, wanted in zip(answers(file.stem, opened), expected, strict=True):
         if found.dtype.kind == "f":
             np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=slack)

@@ -90,6 +90,32 @@ def _their_nca(neighbors: ModuleType, problem: Problem) -> Query:
     return lambda: neighbors.NeighborhoodComponentsAnalysis().fit(problem.X, problem.y).components_
 
 
+def _credit(rng: np.random.Generator, scale: float) -> Problem:
+    X = datasets.table("german_credit")
+    y, n = X.pop("class").to_numpy(), min(max(scaled(700, scale), 100), 700)
+    return Problem(X[:n], X[700:], y[:n], {"truth": y[700:]})
+
+
+def _our_mixed_nca(knn: ModuleType, problem: Problem) -> Query:
+    model = knn.KNeighborsClassifier(metric=knn.NCA(), n_jobs=problem.threads)
+    return lambda: model.fit(problem.X, problem.y).predict(problem.Q)
+
+
+def _their_mixed_nca(neighbors: ModuleType, problem: Problem) -> Query:
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler, TargetEncoder
+
+    numeric = list(problem.X.select_dtypes("number"))
+    model = make_pipeline(
+        make_column_transformer(("passthrough", numeric), remainder=TargetEncoder()),
+        StandardScaler(),
+        neighbors.NeighborhoodComponentsAnalysis(),
+        neighbors.KNeighborsClassifier(),
+    )
+    return lambda: model.fit(problem.X, problem.y).predict(problem.Q)
+
+
 def _our_lmnn(knn: ModuleType, problem: Problem) -> Query:
     return lambda: knn.LMNN(n_jobs=problem.threads).fit(problem.X, problem.y).components_
 
@@ -125,6 +151,11 @@ def _scores_well(problem: Problem, scores: np.ndarray) -> bool:
 
 def _finds_the_signal(problem: Problem, information: np.ndarray) -> bool:
     return bool(information[0] > 0.3 and information[1:].max() < 0.05)
+
+
+def _mostly_right(problem: Problem, labels: np.ndarray) -> bool:
+    """The contestants' distances differ, so they are held only to a sane accuracy."""
+    return bool(np.mean(labels == problem.options["truth"]) > 0.6)
 
 
 def _beats_no_learning(problem: Problem, components: np.ndarray) -> bool:
@@ -169,6 +200,15 @@ CASES = [
         _their_nca,
         _beats_no_learning,
         20,
+    ),
+    _case(
+        "nca-mixed-credit",
+        _credit,
+        _our_mixed_nca,
+        "sklearn.neighbors",
+        _their_mixed_nca,
+        _mostly_right,
+        5,
     ),
     _case(
         "transform-30k-24d",

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self, cast
 import numpy as np
 
 from knn._data.arrays import as_weights, is_sparse
-from knn._data.column_reader import DATE, ZONED_DATE
+from knn._data.column_reader import BOOLEAN, DATE, ZONED_DATE
 from knn._data.rules import tame_ranges
 from knn._data.scaling import SCALINGS, Moments, Scaling
 from knn._data.schema import Ignoring, Schema
@@ -39,6 +39,8 @@ class Demands(Protocol):
     def name(self) -> str: ...
     @property
     def tabular(self) -> bool: ...
+    @property
+    def takes_tables(self) -> bool: ...
     @property
     def scaling(self) -> str: ...
     @property
@@ -87,12 +89,14 @@ class Preprocessor(NamedTuple):
             plain = cast(Floats, X)
             return cls(Schema(width, None, owner), metric, missing, plain.dtype, len(plain)), plain
         table = Table(X, name)
+        if metric.source == "learner" and columns is None and table.is_mixed_array:
+            columns = {}  # It is read by column, like a frame.
         in_frame = table.names is not None and metric.tabular
         drops_constants = scale is not None and (in_frame or scales_itself)
         ignoring = Ignoring(predicts and not by_position, predicts and drops_constants)
         schema, rows = Schema.of_table(table, columns, owner, metric.tabular, allowed, ignoring)
         fitted, kinds = cls(schema, metric, missing, rows.dtype, len(rows)), schema.kinds or ()
-        if "nominal" in kinds and not metric.tabular:
+        if "nominal" in kinds and not metric.takes_tables:
             label = schema.label_in_rows(kinds.index("nominal"))
             raise ValueError(
                 f"Column {label!r} of {name} is nominal, which a {metric.name} metric cannot take. "
@@ -102,7 +106,15 @@ class Preprocessor(NamedTuple):
             fitted, rows = fitted._without_empty_rows(rows, name)
         elif not allowed and (schema.names is not None or kinds):
             schema.check(rows, name, allow_missing=False)
+        if metric.source == "learner" and fitted.is_mixed:  # Its embedding knows no units.
+            return fitted._replace(schema=schema.by_column()), rows
         return fitted._scaled(rows, options, name)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the training rows have missing cells, or categories other than true and false."""
+        columns = self.schema.columns or ()
+        return self.has_missing or any(c.kind == "nominal" and c.holds != BOOLEAN for c in columns)
 
     @property
     def robust(self) -> list[int]:
@@ -256,7 +268,7 @@ class Preprocessor(NamedTuple):
         advice = f"A {self.metric.name} metric cannot take missing cells. "
         # Only the caller knows whether a function takes NaN.
         is_vouched_for = self.metric.source == "function" and self.missing == "allow"
-        self.schema.check(rows, name, self.metric.tabular or is_vouched_for, advice)
+        self.schema.check(rows, name, self.metric.takes_tables or is_vouched_for, advice)
 
 
 def check_scale(scale: str | None, metric: Demands) -> None:

@@ -64,18 +64,23 @@ class Schema(NamedTuple):
             return cls(matrix.shape[1], None, owner), matrix
         table = Table(X, name)
         schema = cls(table.width, table.names, owner)
-        if (rows := table.floats(schema.positions)) is None:
-            readers = list(map(table.column, schema.positions))
-            if other := next((r for r in readers if r.holds not in (NUMBER, BOOLEAN, EMPTY)), None):
-                raise ValueError(
-                    f"Column {other.label!r} of {name} holds {other.holds}, but {owner} takes "
-                    "only numbers. Convert it, or use an estimator such as NearestNeighbors."
-                )
-            rows = schema._encode(readers)
-            for position in (i for i, reader in enumerate(readers) if reader.is_float32):
-                rows[:, position] = _levelled(rows[:, position])
+        if isinstance(rows := schema._numbers(table), ColumnReader):
+            raise ValueError(
+                f"Column {rows.label!r} of {name} holds {rows.holds}, but {owner} takes "
+                "only numbers. Convert it, or use an estimator such as NearestNeighbors."
+            )
         schema.check(rows, name, allow_missing=False)
         return schema, rows
+
+    @classmethod
+    def if_complete_numbers(cls, X: Data, owner: str) -> tuple[Self, Floats] | None:
+        """Like `of_numbers`, but None for a table that `of_table` must read."""
+        table = Table(X, "X")
+        schema = cls(table.width, table.names, owner)
+        if table.is_mixed_array or isinstance(rows := schema._numbers(table), ColumnReader):
+            return None
+        takes_missing = table.names is not None or table.cells.dtype == object
+        return None if takes_missing and not np.isfinite(rows).all() else (schema, rows)
 
     @classmethod
     def of_table(
@@ -147,6 +152,15 @@ class Schema(NamedTuple):
         """Of the columns in use, or None if all are plain numbers."""
         return None if self.columns is None else [self.columns[i].kind for i in self.positions]
 
+    @property
+    def encodes(self) -> bool:
+        """Whether any column in use holds something other than plain numbers."""
+        return any(column not in (NUMERIC, IGNORED) for column in self.columns or ())
+
+    def by_column(self) -> Self:
+        """The same columns, which read an object array like a frame even if all are numbers."""
+        return self._replace(columns=self.columns or [NUMERIC] * self.width, used=self.positions)
+
     def column(self, position: int) -> Column:
         return NUMERIC if self.columns is None else self.columns[position]
 
@@ -178,7 +192,7 @@ class Schema(NamedTuple):
         """
         if self.columns is None and not has_columns(X):
             return self._fitting(as_numbers(X, name, dtype), name, allow_missing)
-        are_numbers = all(column in (NUMERIC, IGNORED) for column in self.columns or ())
+        are_numbers = not self.encodes
         if self.names and are_numbers:
             plain = pandas_numbers(X, self.names, None if self.used is None else _FEW_ROWS)
             if plain is not None:
@@ -257,6 +271,18 @@ class Schema(NamedTuple):
         need(mixed and len(columns) == width and len(in_use) == encoded_width, "the columns")
         need(all(type(i) is int for i in used) and sorted(used) == in_use, "the columns in use")
         return cls(width, names, record["owner"], columns, used)
+
+    def _numbers(self, table: Table) -> Floats | ColumnReader:
+        """The rows, unchecked; or else the first column that holds no numbers."""
+        if (rows := table.floats(self.positions)) is not None:
+            return rows
+        readers = list(map(table.column, self.positions))
+        if other := next((r for r in readers if r.holds not in (NUMBER, BOOLEAN, EMPTY)), None):
+            return other
+        rows = self._encode(readers)
+        for position in (i for i, reader in enumerate(readers) if reader.is_float32):
+            rows[:, position] = _levelled(rows[:, position])
+        return rows
 
     def _accidents(
         self,

@@ -1,5 +1,6 @@
 """What a caller passed as rows, a data frame or an array, opened for reading by column."""
 
+import datetime as dt
 import itertools
 import sys
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ from knn._runtime.types import Array, Data, Floats, Label
 
 if TYPE_CHECKING:
     from narwhals import DataFrame
+
+_NO_NUMBERS = str, dt.date, dt.timedelta, np.datetime64, np.timedelta64, type(None)
 
 
 class Table:
@@ -30,6 +33,14 @@ class Table:
             return ColumnReader(self.cells[:, position], position, self.name)
         label = self.names[position]
         return ColumnReader(self.cells.get_column(label), label, self.name)
+
+    @property
+    def is_mixed_array(self) -> bool:
+        """Whether it is an array with text, times, None or pandas' NA among its cells."""
+        if self.names is not None or self.cells.dtype.kind != "O":
+            return self.names is None and self.cells.dtype.kind in "UTMm"
+        kinds = set(map(type, self.cells.flat))
+        return any(issubclass(kind, _NO_NUMBERS) or kind.__name__ == "NAType" for kind in kinds)
 
     def floats(self, positions: list[int]) -> Floats | None:
         """These columns all at once, if they are floats of one type, or an array's numbers."""

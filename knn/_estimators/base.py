@@ -8,8 +8,8 @@ from typing import Any, ClassVar, TypeAlias
 
 from knn._data.preprocessor import Options, Preprocessor
 from knn._estimators.fitted import Fitted, Outcome, from_record
-from knn._estimators.learner import MetricLearner
-from knn._estimators.protocol import Estimator, state_of, unfitted, with_parameters
+from knn._estimators.learner import MetricLearner, fitted_copy
+from knn._estimators.protocol import Estimator, state_of, with_parameters
 from knn._estimators.reports import neighbor_graph, with_row_labels
 from knn._learning.column_information import information_weights
 from knn._metrics.fitted import FittedMetric, fit_to_table
@@ -177,7 +177,7 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         check_memory(32 * len(queries) * k * fitted.schema.width, "The explanation")
         distances, indices = found = searcher.nearest(queries, k, self.n_jobs, "X")
         labels, weights, predictions, tied = self._explain_votes(X, searcher, queries, found)
-        shares = fitted.shares(searcher, queries, indices)
+        shares = fitted.shares(X, searcher, queries, indices)
         rows = fitted.preprocessor.original(indices)
         columns = list(fitted.schema.names or range(fitted.schema.width))
         why = Explanation(rows, distances, labels, weights, columns, shares, predictions, tied)
@@ -203,6 +203,9 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
         check_choice(self.algorithm, "algorithm", ALGORITHMS)
         thread_count(self.n_jobs)
         if isinstance(self.metric, MetricLearner):
+            if self.metric.columns is not None:
+                name = type(self).__name__
+                raise ValueError(f"Give `columns` to {name}, which reads X, and not to its metric.")
             return LEARNED
         return given(self.metric) or named(self.metric)
 
@@ -228,15 +231,16 @@ class NeighborSearch(Estimator[Fitted[Outcome]]):
             searcher = Precomputed.of_square(rows, n_jobs)
         elif callable(choice):
             searcher = ByFunction(rows, choice, params, self.missing == "allow")
+        elif isinstance(choice, MetricLearner):
+            if y is None or not y[1]:
+                advice = "Use knn.AutoRegressor, which learns its distance from numbers."
+                raise ValueError(f"{choice!r} learns from classes, and y holds numbers. {advice}")
+            learned = state_of(choice := fitted_copy(choice, preprocessor, rows, y[0], n_jobs))
+            fitted = FittedMetric(MAHALANOBIS, 2.0, "root", row_map=learned.projection)
+            mapped = fitted.mapped(learned.coordinates(rows, False, n_jobs), "X", n_jobs)
+            searcher = build_searcher(self.algorithm, fitted, mapped, self.leaf_size, n_jobs)
         else:
-            if isinstance(choice, MetricLearner):
-                if y is None or not y[1]:
-                    raise ValueError(f"{choice!r} learns from classes, and y holds numbers.")
-                choice = unfitted(choice).set_params(n_jobs=choice.n_jobs or n_jobs).fit(rows, y[0])
-                fitted = FittedMetric(MAHALANOBIS, 2.0, "root", row_map=state_of(choice).projection)
-                mapped = fitted.mapped(rows, "X", n_jobs)
-            else:
-                fitted, mapped = fit_to_table(preprocessor, rows, params, n_jobs, "X")
+            fitted, mapped = fit_to_table(preprocessor, rows, params, n_jobs, "X")
             build = build_with_missing if preprocessor.has_missing else build_searcher
             searcher = build(self.algorithm, fitted, mapped, self.leaf_size, n_jobs)
         unmapped = rows.copy() if metric.unmapped_terms else None

@@ -9,7 +9,9 @@ from knn._data.preprocessor import Preprocessor
 from knn._data.schema import Schema
 from knn._data.table import row_labels
 from knn._estimators.learner import MetricLearner
-from knn._metrics.shares import column_shares
+from knn._estimators.protocol import state_of
+from knn._learning.learned_map import LearnedMap
+from knn._metrics.shares import column_shares, shares_of
 from knn._metrics.table import FUNCTION, LEARNED, MATRIX
 from knn._runtime.checks import check_count
 from knn._runtime.records import array, finite, need
@@ -41,12 +43,19 @@ class Fitted(NamedTuple, Generic[Outcome]):
     def schema(self) -> Schema:
         return self.preprocessor.schema
 
+    @property
+    def learned(self) -> LearnedMap | None:
+        return _map_of(self.given_metric)
+
     def read(self, X: Data | None, n_jobs: int | None) -> tuple[Searcher, Floats | None]:
         """The searcher that can answer `X`, and the queries to ask it."""
         if X is None:
             self.preprocessor.check_no_empty_rows()
             return self._for_call(None), None
         queries, has_missing = self.preprocessor.transform(X, n_jobs)
+        if isinstance(self.given_metric, MetricLearner):
+            learned = state_of(self.given_metric)
+            return self.searcher, learned.coordinates(queries, has_missing, n_jobs)
         return self._for_call(queries) if has_missing else self.searcher, queries
 
     def labelled_as(self, X: Data) -> Self:
@@ -77,7 +86,9 @@ class Fitted(NamedTuple, Generic[Outcome]):
             copies = copies._replace(searcher=searcher.lend_to(copies.searcher))
         return Poll(searcher, copies, queries, n_jobs, self.outcome.ties.shares_places, groups)
 
-    def shares(self, searcher: Searcher, queries: Floats, indices: Integers) -> Floats | None:
+    def shares(
+        self, X: Data, searcher: Searcher, queries: Floats, indices: Integers
+    ) -> Floats | None:
         """Each input column's share of the distance from each query to each of its neighbours."""
         if not isinstance(searcher, Compiled):
             return None
@@ -86,21 +97,31 @@ class Fitted(NamedTuple, Generic[Outcome]):
             queries = searcher.fitted.mapped(queries, "X", 1)
         else:
             rows = self.unmapped_rows[indices.ravel()]
+        if learned := self.learned:  # Its coordinates no longer tell the columns apart.
+            queries = self.preprocessor.transform(X, 1)[0]
         pairs = np.repeat(queries, indices.shape[1], axis=0), rows
         shares = np.zeros((indices.size, self.schema.width))
-        shares[:, self.schema.positions] = column_shares(searcher.fitted, *pairs)
+        shares[:, self.schema.positions] = (
+            shares_of(learned.terms(*pairs)) if learned else column_shares(searcher.fitted, *pairs)
+        )
         return shares.reshape(*indices.shape, self.schema.width)
 
     def record(self) -> Record:
         index = self.searcher.record()
         if isinstance(index, dict):
-            index["features"] = Schema(len(self.schema.positions), None, self.schema.owner).record()
+            learned = self.learned
+            width = len(learned.projection.origin if learned else self.schema.positions)
+            index["features"] = Schema(width, None, self.schema.owner).record()
         record: Record = {"space": self.preprocessor.record(), "index": index}
         record |= {"metric": self.given_metric, "feature_weights": self.feature_weights}
         record |= {"unmapped_rows": self.unmapped_rows}
         if self.outcome is not None:
             record |= {"chosen_k": self.chosen_k} | self.outcome.record()
         return record
+
+
+def _map_of(metric: object) -> LearnedMap | None:
+    return state_of(metric) if isinstance(metric, MetricLearner) else None
 
 
 def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> Fitted[Any]:
@@ -120,9 +141,16 @@ def from_record(record: Record, outcome_type: type[Classes | Values] | None) -> 
         metric = LEARNED if isinstance(given, MetricLearner) else searcher.fitted.metric
         dtype, has_missing = searcher.dtype, searcher.fitted.missing is not None
         need(metric.unmapped_terms is searcher.fitted.metric.unmapped_terms, "the metric")
+    if learned := _map_of(given):
+        need(metric is LEARNED and width == len(learned.projection.origin), "the learner")
+        width = len(learned.schema.used or range(learned.schema.width))
     shape, space = (len(searcher), width), record["space"]
+    if learned and learned.embedding:
+        unmapped = array(unmapped, dtype, shape, "a row")
+        has_missing = bool(np.isnan(unmapped).any())
+    else:
+        unmapped = finite(unmapped, dtype, shape, "a row") if metric.unmapped_terms else None
     need((space["metric"], space["has_gaps"]) == (metric.name, has_missing), "the metric")
-    unmapped = finite(unmapped, dtype, shape, "a row") if metric.unmapped_terms else None
     preprocessor = Preprocessor.from_record(space, metric, shape, dtype)
     outcome = outcome_type.from_record(record, len(searcher)) if outcome_type else None
     k = None if record.get("chosen_k") is None else check_count(record["chosen_k"], "chosen_k")

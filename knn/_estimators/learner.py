@@ -2,45 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from knn._data import rules
 from knn._data.labels import Labels
-from knn._data.scaling import Moments, Scaling
+from knn._data.preprocessor import Options, Preprocessor
 from knn._data.schema import Schema
-from knn._data.table import check_aligned
-from knn._data.targets import as_labels
-from knn._estimators.protocol import Transformer
-from knn._learning.optimization import Loss, learn
-from knn._metrics.row_maps import Projection
-from knn._metrics.whitening import check_divided
+from knn._data.table import check_aligned, has_columns
+from knn._data.targets import as_labels, of_kept_rows
+from knn._estimators.protocol import Transformer, unfitted
+from knn._learning.learned_map import LearnedMap
+from knn._learning.optimization import Loss, Task
+from knn._metrics.table import LEARNED
 from knn._runtime.checks import check_count, seed_from
-from knn._runtime.types import FLOAT32, FLOAT64, Array, Data, Floats, Record, Seed, Tags
+from knn._runtime.types import Array, Columns, Data, Floats, Integers, Record, Seed, Tags
 
 
-class FittedMap(NamedTuple):
-    schema: Schema
-    projection: Projection
-
-    def record(self) -> Record:
-        return {"features": self.schema.record(), "map": self.projection.record()}
-
-
-class MetricLearner(Transformer[FittedMap]):
-    """A linear map after which Euclidean neighbours tend to share a class."""
+class MetricLearner(Transformer[LearnedMap]):
+    """A map after which Euclidean neighbours tend to share a class."""
 
     n_components: int | None
     random_state: Seed
     n_jobs: int | None
+    columns: Columns | None
 
     def fit(self, X: Data, y: Data) -> Self:
         """Learn the map from rows and their classes. The columns need no scaling first.
 
         Parameters
         ----------
-        {numeric_X}
+        {learner_X}
         {class_y}
 
         Returns
@@ -54,33 +46,19 @@ class MetricLearner(Transformer[FittedMap]):
         >>> knn.NCA().fit(X, y).components_.shape
         (2, 2)
         """
-        loss, seed = self._loss(), seed_from(0 if self.random_state is None else self.random_state)
-        schema, rows = Schema.of_numbers(X, type(self).__name__)
-        labels = as_labels(y, len(rows))
-        if labels.size != len(rows):
-            raise ValueError(f"y must have one class a row, but has shape {labels.shape}.")
-        check_aligned(X=X, y=y)
-        schema.check_no_label(X, rows, None, labels, y, None)
-        width = self._width(schema.width)
-        moments = Moments.measure(rows, self.n_jobs)
-        if ranges := rules.tame_ranges(rows, moments.low, moments.high, range(schema.width)):
-            moments = moments.within(rows, ranges)
-            rows = np.clip(rows, moments.low, moments.high).astype(rows.dtype)
-        used, scaling = moments.varies, Scaling.standard(moments)
-        for place, label in enumerate(schema.names or ()):
-            others = (cells for other, cells in enumerate(rows.T) if other != place)
-            if rules.is_saved_index(label) or rules.is_identifier(label, rows[:, place], others):
-                used[place] = False
-        standard = scaling.apply(rows, FLOAT32, self.n_jobs)
-        standard[:, ~used] = 0
-        classes = Labels.encode(labels.ravel()).codes
-        # Rows are held out by their places, so they are put in an order of their own.
-        order = np.lexsort((classes, standard.sum(axis=1, dtype=FLOAT64)))
-        matrix = learn(standard[order], classes[order], loss, width, seed, self.n_jobs)
-        with np.errstate(all="ignore"):
-            components = matrix * np.where(used, scaling.unit / scaling.spread, 0)
-        check_divided(components, "X")
-        self._fitted = FittedMap(schema, Projection.of(scaling.origin / scaling.unit, components.T))
+        task, owner = self._task(), type(self).__name__
+        if self.columns is None and (plain := Schema.if_complete_numbers(X, owner)):
+            schema, rows = plain
+            classes = _classes(labels := as_labels(y, len(rows)))
+            check_aligned(X=X, y=y)
+            schema.check_no_label(X, rows, None, labels, y, None)
+            self._fitted = LearnedMap.linear(schema, rows, classes, task, schema.names or ())
+            return self
+        options = Options(None, self.columns, "allow", self.n_jobs, predicts=True)
+        preprocessor, rows = Preprocessor.fit(X, LEARNED, options, owner)
+        labels = of_kept_rows(as_labels, y, preprocessor.n_rows, preprocessor.kept)
+        preprocessor.check_pair(X, y, rows, labels, self.columns)
+        self._fitted = _of_table(preprocessor, rows, _classes(labels), task, owner)
         return self
 
     def transform(self, X: Data) -> Any:
@@ -88,12 +66,12 @@ class MetricLearner(Transformer[FittedMap]):
 
         Parameters
         ----------
-        {transform_X}
+        {learned_X}
 
         Returns
         -------
         mapped : ndarray or data frame of shape (n_rows, n_components)
-            The rows ``(X - mean_) @ components_.T``.
+            The mapped rows. For numbers, they are ``(X - mean_) @ components_.T``.
             {output}
 
         Examples
@@ -103,21 +81,23 @@ class MetricLearner(Transformer[FittedMap]):
         >>> knn.NCA(n_components=1).fit(X, y).transform([[2, 2], [7, 7]]).shape
         (2, 1)
         """
-        schema, projection = self._state
-        return self._as_output(projection.apply(schema.read(X), "X", self.n_jobs), X)
+        schema = (learned := self._state).schema
+        is_table = schema.columns is not None or has_columns(X)
+        rows = schema.read(X, allow_missing=is_table)
+        return self._as_output(learned.apply(rows, is_table, self.n_jobs), X)
 
     def fit_transform(self, X: Data, y: Data) -> Any:
         """Learn the map from rows and their classes, and apply it to the same rows.
 
         Parameters
         ----------
-        {numeric_X}
+        {learner_X}
         {class_y}
 
         Returns
         -------
         mapped : ndarray or data frame of shape (n_rows, n_components)
-            The rows ``(X - mean_) @ components_.T``.
+            The mapped rows. For numbers, they are ``(X - mean_) @ components_.T``.
             {output}
 
         Examples
@@ -132,20 +112,20 @@ class MetricLearner(Transformer[FittedMap]):
     @property
     def mean_(self) -> Floats:
         """The training rows' mean, without any wild cells."""
-        return self._state.projection.origin.copy()
+        return self._by_column(self._state.projection.origin, "mean_")
 
     @property
     def components_(self) -> Floats:
         """The map L, of shape (n_components, columns), on the columns as they were given."""
-        return np.array(self._state.projection.matrix.T, FLOAT64)
+        return self._by_column(self._state.projection.matrix, "components_").T
 
     @property
     def mahalanobis_matrix_(self) -> Floats:
         """M = LᵀL, which the `mahalanobis` metric takes as `VI`."""
-        components = self.components_
+        components = self._by_column(self._state.projection.matrix, "mahalanobis_matrix_").T
         with np.errstate(all="ignore"):
             matrix = components.T @ components
-        vanished = (matrix.diagonal() < np.finfo(FLOAT64).tiny) & components.any(axis=0)
+        vanished = (matrix.diagonal() < np.finfo(float).tiny) & components.any(axis=0)
         if vanished.any() or not np.isfinite(matrix).all():
             advice = "Rescale X, or use components_."
             raise ValueError(f"mahalanobis_matrix_ is beyond float64's range. {advice}")
@@ -180,15 +160,53 @@ class MetricLearner(Transformer[FittedMap]):
         tags.target_tags.required = True
         return tags
 
-    def _from_record(self, record: Record) -> FittedMap:
-        projection, width = Projection.from_record(record["map"], None)
-        return FittedMap(Schema.from_record(record["features"], width), projection)
+    def _from_record(self, record: Record) -> LearnedMap:
+        return LearnedMap.from_record(record)
 
-    def _width(self, d: int) -> int:
-        width = d if self.n_components is None else check_count(self.n_components, "n_components")
-        if width > d:
-            raise ValueError(f"n_components is {width}, but X has only {d} feature(s).")
-        return width
+    def _by_column(self, values: Floats, attribute: str) -> Floats:
+        """`values` of the columns in use, with 0 for the ignored ones."""
+        schema, _, embedding = self._state
+        if embedding is not None:
+            raise AttributeError(
+                f"This {type(self).__name__} has no {attribute}: it was fitted on categories or "
+                "missing cells, so its map is not linear in the columns. Use transform, or the "
+                "explain of an estimator that has it as its metric."
+            )
+        widened = np.zeros((schema.width, *values.shape[1:]))
+        widened[schema.positions] = values
+        return widened
+
+    def _task(self) -> Task:
+        width = (
+            None if self.n_components is None else check_count(self.n_components, "n_components")
+        )
+        seed = seed_from(0 if self.random_state is None else self.random_state)
+        return Task(self._loss(), width, seed, self.n_jobs)
 
     def _loss(self) -> Loss:
         raise NotImplementedError
+
+
+def fitted_copy(
+    learner: MetricLearner, preprocessor: Preprocessor, rows: Floats, y: Array, n_jobs: int | None
+) -> MetricLearner:
+    """For the rows that an estimator has read. If they are encoded, the copy reads as it does."""
+    twin = unfitted(learner).set_params(n_jobs=learner.n_jobs or n_jobs)
+    is_encoded = preprocessor.schema.encodes and preprocessor.scaling is None
+    if not (is_encoded or preprocessor.is_mixed):
+        return twin.fit(rows, y)
+    twin._fitted = _of_table(preprocessor, rows, _classes(y), twin._task(), type(twin).__name__)
+    return twin
+
+
+def _of_table(
+    preprocessor: Preprocessor, rows: Floats, classes: Integers, task: Task, owner: str
+) -> LearnedMap:
+    fit = LearnedMap.embedded if preprocessor.is_mixed else LearnedMap.linear
+    return fit(preprocessor.schema.by_column()._replace(owner=owner), rows, classes, task)
+
+
+def _classes(labels: Array) -> Integers:
+    if labels.size != len(labels):
+        raise ValueError(f"y must have one class a row, but has shape {labels.shape}.")
+    return Labels.encode(labels.ravel()).codes

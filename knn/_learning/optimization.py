@@ -40,13 +40,31 @@ class Loss(NamedTuple):
     others: int
 
 
-def learn(
-    rows: Floats, classes: Integers, loss: Loss, width: int, seed: int, n_jobs: int | None
-) -> Floats:
-    """A (width, columns) map for standardised float32 rows."""
-    order = np.random.default_rng(seed).permutation(len(rows))
-    order = order[: max(_MOST_ROWS, _ROWS_A_CLASS * int(classes.max()))]
-    held_out, kept = np.split(order, [int(_HELD_OUT_SHARE * len(order))])
+class Task(NamedTuple):
+    """A learner's parameters, checked."""
+
+    loss: Loss
+    n_components: int | None
+    seed: int
+    n_jobs: int | None
+
+
+def sample(shuffled: Integers, classes: Integers) -> Integers:
+    """The rows to learn from."""
+    return shuffled[: max(_MOST_ROWS, _ROWS_A_CLASS * int(classes.max()))]
+
+
+def n_held_out(n_sampled: int) -> int:
+    """So many of a sample's first rows judge what the others have taught."""
+    return int(_HELD_OUT_SHARE * n_sampled)
+
+
+def learn(rows: Floats, classes: Integers, task: Task, unit: str) -> Floats:
+    """A (components, columns) map for a standardised float32 sample. Errors count in `unit`."""
+    loss, n_jobs, width = task.loss, task.n_jobs, task.n_components or rows.shape[1]
+    if width > rows.shape[1]:
+        raise ValueError(f"n_components is {width}, but X has only {rows.shape[1]} {unit}.")
+    held_out, kept = slice(count := n_held_out(len(rows))), slice(count, None)
     trainer = _Trainer(rows[kept], classes[kept], loss, n_jobs)
     plain = trainer.reduced(np.eye(rows.shape[1]), width)
     if len(rows) < _LEAST_ROWS or not classes.any():
@@ -69,7 +87,7 @@ def learn(
             return plain
         if judge.best_is_diagonal:
             return judge.best
-        on_all_rows = _Trainer(rows[order], classes[order], loss, n_jobs)
+        on_all_rows = _Trainer(rows, classes, loss, n_jobs)
         return on_all_rows.improve(judge.best, diagonal=False)
 
 

@@ -23,6 +23,10 @@ def column_shares(fitted: FittedMetric, queries: Floats, rows: Floats) -> Floats
         with np.errstate(under="ignore"):
             terms = relative(sizes * (weights > 0)) ** fitted.p
             terms *= 1 if fitted.p == math.inf else weights
+    return shares_of(terms)
+
+
+def shares_of(terms: Floats) -> Floats:
     totals = terms.sum(axis=1, keepdims=True)
     return np.divide(terms, totals, out=np.zeros_like(terms), where=totals > 0)
 

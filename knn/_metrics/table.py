@@ -40,6 +40,11 @@ class Metric(NamedTuple):
     def tabular(self) -> bool:
         return self.column_flags is not None
 
+    @property
+    def takes_tables(self) -> bool:
+        """Whether it takes categories and missing cells. A learner first turns them to numbers."""
+        return self.tabular or self.source == "learner"
+
     def check_tree(self) -> None:
         if not self.tree:
             raise ValueError(f"A k-d tree cannot search by {self.name} distances. Use brute force.")

@@ -79,8 +79,8 @@ columns : dict or None, default=None
 missing : {"auto", "allow", "error"}, default="auto"
     Whether cells may be missing (NaN, NaT, null or blank text). "auto" allows them in data
     frames and refuses them in arrays. A missing cell counts as at least the column's average
-    difference, except under "gower", which skips it. Only the Minkowski family, "hamming"
-    and "gower" take missing cells.
+    difference, except under "gower", which skips it. Only the Minkowski family, "hamming",
+    "gower" and a learned metric, which has its own rule, take missing cells.
 
 {scalings}
 scale : {"auto", "standard", "minmax"} or None, default="auto"
@@ -342,6 +342,17 @@ X : array-like or data frame of shape (n_rows, n_features)
     Rows of numbers or booleans, with no missing cell. A frame's columns are matched to the
     training frame's by name, and an array's by position.
 
+{learner_X}
+X : array-like or data frame of shape (n_rows, n_features)
+    The training rows. A frame or an object array may have columns of any kind, and missing
+    cells. An array of numbers may have NaN only if `columns` is given.
+
+{learned_X}
+X : array-like or data frame of shape (n_rows, n_features)
+    Rows like the training ones. A frame's columns are matched to the training frame's by
+    name, and an array's by position. A frame may always have missing cells: after a fit on
+    complete numbers, they count as `mean_`.
+
 {ignored_y}
 y : object, default=None
     It is ignored, and accepted so that the scaler can be a step of a pipeline.
@@ -361,16 +372,20 @@ input_features : array-like of str or None, default=None
 
 {learner_options}
 n_components : int or None, default=None
-    The number of output columns, which is at most the number of input columns. None keeps
-    that number.
+    The number of output columns, which is at most the number of input columns in use, or of
+    a mixed table's coordinates. None keeps that number.
 random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=None
     The seed that picks the held-out rows, and the sample of a large table. None is the
     same as 0, so fits are repeatable by default.
 {n_jobs}
+{columns}
+    So does a learner. If it is the `metric` of an estimator, give `columns` to that instead.
 
 {fitted_learner}
 components_ : ndarray of shape (n_components, n_features)
-    The learned map. ``transform(X)`` is ``(X - mean_) @ components_.T``.
+    The learned map. ``transform(X)`` is ``(X - mean_) @ components_.T``, with dates in
+    seconds and ordinal levels from 0 to 1. After a fit on a mixed table, this and the next
+    two do not exist.
 mean_ : ndarray of shape (n_features,)
     The mean of the training rows, without any wild cells.
 mahalanobis_matrix_ : ndarray of shape (n_features, n_features)
@@ -383,6 +398,11 @@ improves the map on those pairs. A fifth of the rows is held out to pick the bes
 the gain on them is within two standard errors, the map only standardises the columns.
 Beyond 20,000 rows, or 50 for each class if that is more, a random sample is used.
 Constant columns and identifiers get no weight, and wild cells do not set a column's scale.
+
+A table is mixed if it has a missing cell, or a nominal column that is not boolean. Its columns
+first become coordinates, as in `AutoClassifier`: a category lies at its shrunken mean class,
+with rare and unseen ones pooled. The held-out rows take no part in that. The linear map is
+then learned on the coordinates, and is kept only if it gains on their starting weights.
 
 {self}
 self : object

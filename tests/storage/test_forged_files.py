@@ -87,6 +87,8 @@ class Forgery:
         ("auto-copies", "embedding/knots/values", -np.inf),
         ("auto-copies", "targets", np.nan),
         ("auto-matrix", "embedding/matrix", np.inf),
+        ("learned-table", "metric/embedding/knots/columns", 4),
+        ("learned-table", "metric/embedding/widths", 0),
     ],
 )
 def test_an_impossible_cell_is_refused(name, place, first_cell, tmp_path):
@@ -122,6 +124,8 @@ def test_an_impossible_cell_is_refused(name, place, first_cell, tmp_path):
         ("auto-copies", "space/metric", "cosine"),
         ("auto-copies", "space/features/width", 2),
         ("auto-matrix", "k", 2000),
+        ("learned-table", "metric/embedding", None),
+        ("learned-table", "space/has_gaps", False),
     ],
 )
 def test_a_value_that_contradicts_the_rest_is_refused(name, place, value, tmp_path):

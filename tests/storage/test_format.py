@@ -52,6 +52,13 @@ def test_the_automatic_specimens_have_every_optional_part():
     assert matrix["embedding"]["matrix"].ndim == 2
 
 
+def test_only_the_learner_of_a_mixed_table_has_an_embedding():
+    plain, table = (saved_content(SAVED / f"{name}.knn") for name in ("learned", "learned-table"))
+    assert plain["metric"]["embedding"] is None
+    assert table["metric"]["embedding"]["knots"]["nominal"].any()
+    assert table["space"]["has_gaps"]
+
+
 def test_the_words_for_what_a_column_holds(tmp_path):
     times = pd.to_datetime(["2020-01-01", "2020-01-02"])
     frame = pd.DataFrame(
