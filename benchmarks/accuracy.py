@@ -61,7 +61,8 @@ def _compare(name: str, args: argparse.Namespace) -> pd.Series:
     X, y = TABLES[name]()
     rng, has_classes = np.random.default_rng(args.seed), name in CLASSIFICATION
     if args.noise:
-        X = X.assign(**{f"noise {i}": rng.standard_normal(len(X)) for i in range(_NOISE_COLUMNS)})
+        noise = pd.DataFrame(rng.standard_normal((_NOISE_COLUMNS, len(X))).T, X.index)
+        X = pd.concat([X, noise.add_prefix("noise ")], axis=1)
     y = np.unique(y, return_inverse=True)[1] if has_classes else y.to_numpy(float)
     folds = list(KFold(5, shuffle=True, random_state=args.seed).split(X))
     folds = folds[: 5 if len(X) < 15_000 else 2]

@@ -55,6 +55,15 @@ def test_regress(benchmark, X, Q, weights):
     benchmark(knn.KNeighborsRegressor(weights=weights).fit(X, X.sum(axis=1)).predict, Q)
 
 
+def test_automatic_fit(benchmark, X, y):
+    benchmark(knn.AutoClassifier().fit, X, y)
+
+
+@pytest.mark.parametrize("count", [1, None], ids=["one", "all"])
+def test_automatic_prediction(benchmark, X, Q, count):
+    benchmark(knn.AutoRegressor().fit(X, X.sum(axis=1)).predict, Q[:count])
+
+
 @pytest.mark.parametrize("method", ["kneighbors", "kneighbors_graph"])
 def test_nearest_neighbors(benchmark, X, Q, method):
     benchmark(getattr(knn.NearestNeighbors().fit(X), method), Q)

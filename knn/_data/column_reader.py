@@ -15,6 +15,7 @@ NUMBER, DATE, ZONED_DATE, DURATION = "numbers", "dates", "dates with a time zone
 QUANTITIES = (NUMBER, DATE, ZONED_DATE, DURATION)
 BOOLEAN, TEXT, CATEGORY, ORDERED, EMPTY = "booleans", "text", "categories", "levels", "nothing"
 
+_LONG_COLUMN = 1000  # rows
 _OF_NUMPY_KIND: dict[str, str | None] = dict.fromkeys("fiu", NUMBER)
 _OF_NUMPY_KIND |= {"b": BOOLEAN, "M": DATE, "m": DURATION, "U": TEXT, "T": TEXT, "O": None}
 
@@ -56,6 +57,9 @@ class ColumnReader:
 
     def distinct(self) -> tuple[Integers, list[Label]]:
         """Each cell's position in the list of distinct values, and that list."""
+        if self._distinct is None and self._is_long_arrow_text():  # This makes no string a cell.
+            codes, uniques = self._column.to_native().factorize(use_na_sentinel=False)
+            self._distinct = codes.astype(np.int64, copy=False), uniques.tolist()
         if self._distinct is None:
             cells = self._column.tolist() if self._is_array else self._column.to_list()
             try:
@@ -83,6 +87,13 @@ class ColumnReader:
         if array.dtype.kind == "O" or (widened and (np.abs(array) >= 2**53).any()):
             return self._from_values()
         return self._as_floats(array)
+
+    def _is_long_arrow_text(self) -> bool:
+        """Whether this is pandas' default text, in enough rows to repay a call to Arrow."""
+        if self._is_array or len(self._column) < _LONG_COLUMN:
+            return False
+        dtype = getattr(self._column.to_native(), "dtype", None)
+        return getattr(dtype, "storage", None) == "pyarrow" and str(dtype) in ("str", "string")
 
     def _arrow_type(self) -> object:
         """narwhals does not say whether an Arrow dictionary is ordered."""

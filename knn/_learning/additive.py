@@ -1,8 +1,8 @@
 """A rough additive model: the target as a sum of one smooth curve for each column.
 
 It never predicts. It only tells the embedding where categories lie, which stretches of a column
-matter, and in which direction the target rises. Its curves come from backfitting (Hastie and
-Tibshirani, 1986), with a penalty on the steps between neighbouring knots.
+matter, and in which direction the target rises. Its curves come from backfitting, with a penalty
+on the steps between neighbouring knots.
 """
 
 import math

@@ -22,11 +22,7 @@ from knn._search.compiled import Scan
 from knn._voting.kriging import Neighborhoods, Targets, weighted_sums
 
 # These were set on the tables of benchmarks/accuracy.py that are not set aside.
-_ROUNDS = (
-    (750, 0.3),
-    (1000, 0.25),
-    (1500, 0.18),
-)  # rows, and the first step of a scale's logarithm
+_ROUNDS = (750, 0.3), (1000, 0.25), (1500, 0.18)  # rows; the first step of a scale's logarithm
 _LISTED, _STEPS, _LONGEST_STEP = 24, 5, 0.8
 _PULL, _WEAK_PULL = 3.0, 0.1  # towards the start, in rows: of each scale; of their level
 _SIGNAL, _ZOOM = 2.0, 1.8  # at the start
@@ -76,6 +72,7 @@ def learn(start: Start, targets: Targets, progress: Progress, n_jobs: int | None
 class _Learner:
     def __init__(self, start: Start, targets: Targets, n_jobs: int | None) -> None:
         self._start, self._targets, self._n_jobs = start, targets, n_jobs
+        # The signal, a zoom on all the coordinates, and a scale for each.
         self._first_logs = np.log([_SIGNAL, _ZOOM, *start.scales])
         self._logs, self._asked = self._first_logs.copy(), 0
         self._matrix: Floats | None = None
@@ -90,7 +87,7 @@ class _Learner:
         return np.exp(self._logs[1] + self._logs[2:])
 
     def improve_scales(self, count: int, step: float) -> None:
-        """By resilient propagation (Riedmiller and Braun, 1993): only the slopes' signs count."""
+        """By resilient propagation (Rprop): only the slopes' signs count."""
         rows, lists, _ = self._list(count, _LISTED)
         listed_at, steps, before = self._scales, np.full(len(self._logs), step), 0 * self._logs
         steps[:2] *= 1.5
@@ -123,9 +120,8 @@ class _Learner:
         def errors(matrix: Floats, some: slice, is_full: bool) -> tuple[Floats, Floats]:
             mapped = (times(part, matrix, self._n_jobs) for part in (points, queries[some]))
             lists = Neighborhoods(next(mapped), next(mapped), neighbors[some])
-            return lists.errors(
-                np.ones(d), self._signal, targets, rows[some], self._n_jobs, is_full
-            )
+            given = np.ones(d), self._signal, targets, rows[some], self._n_jobs
+            return lists.errors(*given, is_full)
 
         for _ in range(_FULL_STEPS):
             slopes = errors(matrix, slice(_QUERIES), True)[1][:, 1:]

@@ -228,3 +228,12 @@ def test_categories_that_matter_only_together_are_kept_apart():
     a, b = np.random.default_rng(3).integers(4, size=(2, 600))
     table = pd.DataFrame(X).assign(a=pd.Categorical(a), b=pd.Categorical(b))
     assert score(knn.AutoClassifier(), table, (a + b) % 2) > 0.95
+
+
+@pytest.mark.parametrize("dtype", ["str", "string[pyarrow]"])
+def test_a_long_column_of_text_is_read_alike_in_any_type(dtype):
+    words = np.random.default_rng(4).choice(["b", "a\0", "a", " A ", "", None, "é"], 1200)
+    table = pd.DataFrame({"x": np.tile(X[:, 0], 2) + np.arange(1200) / 1e4, "word": words})
+    y, tables = table.x + (words == "a"), [table.astype({"word": t}) for t in (object, dtype)]
+    first, second = (knn.AutoRegressor({"word": "nominal"}).fit(t, y).predict(t) for t in tables)
+    assert_array_equal(first, second)
