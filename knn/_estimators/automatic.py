@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -17,6 +16,7 @@ from knn._estimators.kriged import METRIC, Kriged
 from knn._estimators.protocol import Supervised
 from knn._estimators.reports import neighbor_graph, with_row_labels
 from knn._estimators.summary import summarize
+from knn._metrics.shares import shares_of
 from knn._runtime.checks import check_choice, seed_from
 from knn._runtime.limits import check_memory
 from knn._runtime.threads import thread_count
@@ -61,12 +61,13 @@ class Automatic(Supervised[Kriged]):
         thread_count(self.n_jobs)
         self._refuse_dask(X)
         columns = self.columns
-        if not has_columns(X):
-            X = Table(X, "X").cells
-            if columns is None and _is_mixed(X):  # as an imputer or bagging leaves a frame
-                columns = {}  # Each column's kind is then judged by its cells.
+        if is_mixed := not has_columns(X) and (table := Table(X, "X")).is_mixed_array:
+            # An imputer or bagging leaves a frame so. Each column's kind is judged by its cells.
+            X, columns = table.cells, {} if columns is None else columns
         options = Options(None, columns, "allow", self.n_jobs, predicts=True)
         preprocessor, rows = Preprocessor.fit(X, METRIC, options, type(self).__name__)
+        if is_mixed:
+            preprocessor = preprocessor._replace(schema=preprocessor.schema.by_column())
         preprocessor, rows = _with_labelled_rows(preprocessor, rows, y)
         read = self._read_y(y, preprocessor)
         preprocessor.check_pair(X, y, rows, read, self.columns)
@@ -216,8 +217,6 @@ class Automatic(Supervised[Kriged]):
         check_memory(each * len(located), "The explanation")
         distances, places, weights, unlisted, sums = fitted.weigh(located, self.n_jobs)
         terms = fitted.terms(np.repeat(located, fitted.k, axis=0), fitted.positions[places.ravel()])
-        totals = terms.sum(axis=1, keepdims=True)
-        shares = np.divide(terms, totals, out=np.zeros_like(terms), where=totals > 0)
         y = fitted.y
         explanation = Explanation(
             fitted.originals[places],
@@ -225,7 +224,7 @@ class Automatic(Supervised[Kriged]):
             y.classes[y.codes[places]] if isinstance(y, Labels) else y[places],
             weights / (weights.sum(axis=1, dtype=float) + unlisted)[:, None],
             list(fitted.schema.names or range(width)),
-            shares.reshape(*places.shape, width),
+            shares_of(terms).reshape(*places.shape, width),
             self._decide(sums),
             unlisted,
         )
@@ -267,13 +266,6 @@ class Automatic(Supervised[Kriged]):
 
     def _decide(self, sums: Floats) -> Array:
         raise NotImplementedError
-
-
-def _is_mixed(cells: Array) -> bool:
-    if cells.dtype == object:
-        kinds = set(map(type, cells.flat))
-        return any(issubclass(kind, str | dt.date | dt.timedelta) for kind in kinds)
-    return cells.dtype.kind in "UT"
 
 
 def _with_labelled_rows(

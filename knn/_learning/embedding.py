@@ -54,6 +54,7 @@ class Embedding(NamedTuple):
             pulls = times(times(pulls, self.matrix, 1), self.matrix.T, 1)
         own, score = np.split(pulls, [in_use.sum()], axis=1)
         places[:, in_use] *= own
+        places[:, ~in_use] = 0
         return places.sum(axis=2, dtype=float) + np.einsum("pcj,pj->pc", scores, score)
 
     def record(self) -> Record:

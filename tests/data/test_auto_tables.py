@@ -237,3 +237,10 @@ def test_a_long_column_of_text_is_read_alike_in_any_type(dtype):
     y, tables = table.x + (words == "a"), [table.astype({"word": t}) for t in (object, dtype)]
     first, second = (knn.AutoRegressor({"word": "nominal"}).fit(t, y).predict(t) for t in tables)
     assert_array_equal(first, second)
+
+
+def test_pandas_na_in_an_array_is_a_missing_cell():
+    gappy = np.where(X > 1.5, np.nan, X)
+    cells = np.where(X > 1.5, pd.NA, X.astype(object))
+    first, second = (knn.AutoRegressor().fit(rows, VALUES).predict(rows) for rows in (gappy, cells))
+    assert_array_equal(first, second)
