@@ -22,7 +22,8 @@ from knn._search.compiled import Scan
 from knn._voting.kriging import Neighborhoods, Targets, weighted_sums
 
 # These were set on the tables of benchmarks/accuracy.py that are not set aside.
-_ROUNDS = (750, 0.3), (1000, 0.25), (1500, 0.18)  # rows; the first step of a scale's logarithm
+# Each round's queries, the most rows among which it searches, and its first step in a logarithm.
+_ROUNDS = (750, 16_000, 0.3), (1000, 16_000, 0.25), (1500, 200_000, 0.18)
 _LISTED, _STEPS, _LONGEST_STEP = 24, 5, 0.8
 _PULL, _WEAK_PULL = 3.0, 0.1  # towards the start, in rows: of each scale; of their level
 _SIGNAL, _ZOOM = 2.0, 1.8  # at the start
@@ -30,6 +31,7 @@ _FULL_ROWS, _FULL_WIDTH = 2500, 100  # the fewest rows and the most coordinates 
 _FULL_STEPS, _FULL_STEP = 8, 0.13
 _QUERIES, _JUDGES = 1500, 1000  # rows that learn the matrix, and that judge it and k
 _KS = (32, 64, 128)
+_MANY_ROWS = 30_000  # Beyond these, the largest k would make predicting take longer than fitting.
 _OF_VARIANCE, _OF_ERROR = 0.002, 0.05  # A gain of either share is worth twice the neighbours.
 _LEAST_ROWS = 3
 STAGES = len(_ROUNDS) + 2
@@ -60,8 +62,8 @@ def learn(start: Start, targets: Targets, progress: Progress, n_jobs: int | None
     """The rows are in a random order. `progress` counts `STAGES`."""
     learner = _Learner(start, targets, n_jobs)
     if len(start.positions) >= _LEAST_ROWS:
-        for done, (count, step) in enumerate(_ROUNDS):
-            learner.improve_scales(count, step)
+        for done, sizes in enumerate(_ROUNDS):
+            learner.improve_scales(*sizes)
             progress.reach(done + 1)
     if len(start.positions) >= _FULL_ROWS and 1 < start.embedding.width <= _FULL_WIDTH:
         learner.try_matrix()
@@ -86,9 +88,9 @@ class _Learner:
     def _scales(self) -> Floats:
         return np.exp(self._logs[1] + self._logs[2:])
 
-    def improve_scales(self, count: int, step: float) -> None:
+    def improve_scales(self, count: int, among: int, step: float) -> None:
         """By resilient propagation (Rprop): only the slopes' signs count."""
-        rows, lists, _ = self._list(count, _LISTED)
+        rows, lists, _ = self._list(count, _LISTED, among)
         listed_at, steps, before = self._scales, np.full(len(self._logs), step), 0 * self._logs
         steps[:2] *= 1.5
         for _ in range(_STEPS):
@@ -135,7 +137,8 @@ class _Learner:
 
     def with_best_k(self) -> Learned:
         """Doubles k while that pays. More neighbours seldom hurt, but they take longer."""
-        rows, (points, queries, neighbors), searcher = self._list(_JUDGES, _KS[-1])
+        most = _KS[-2 if len(self._start.positions) > _MANY_ROWS else -1]
+        rows, (points, queries, neighbors), searcher = self._list(_JUDGES, most)
         truth = self._targets.at(rows)
         means = np.bincount(truth.codes, truth.values) / len(rows)
         variance = np.square(truth.values).mean() - np.square(means).sum()
@@ -163,12 +166,14 @@ class _Learner:
     def _embedding(self) -> Embedding:
         return self._start.embedding.scaled(self._scales)._replace(matrix=self._matrix)
 
-    def _list(self, count: int, k: int) -> tuple[Integers, Neighborhoods, Scan]:
+    def _list(
+        self, count: int, k: int, among: int | None = None
+    ) -> tuple[Integers, Neighborhoods, Scan]:
         """The next rows in turn, and their neighbours among the others. A lone row has itself."""
-        n, n_jobs = len(self._start.positions), self._n_jobs
+        n, n_jobs = len(positions := self._start.positions[:among]), self._n_jobs
         rows = (self._asked + np.arange(min(count, n))) % n
         self._asked += len(rows)
-        points = self._embedding().points(self._start.positions, n_jobs)
+        points = self._embedding().points(positions, n_jobs)
         queries = self._start.unseen(rows, n_jobs) * self._scales.astype(np.float32)
         if self._matrix is not None:
             queries = times(queries, self._matrix, n_jobs)

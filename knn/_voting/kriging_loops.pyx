@@ -11,7 +11,8 @@ from libc.string cimport memset
 from knn._kernels.memory cimport Arena, allocate, carve
 from knn._kernels.pack cimport pack_vector
 from knn._kernels.simd cimport (LANES, TILE_VECTORS, Vector, ceil_div, fused_multiply_add,
-                                lane_sum, maximum, real, round_up, splat, square_root, unrolled)
+                                lane_sum, maximum, prefetch_all, real, round_up, splat,
+                                square_root, unrolled)
 
 BLOCK = LANES  # The functions below take ranges of blocks of so many queries.
 
@@ -117,8 +118,9 @@ cdef void gather(System* system, const Problem* problem, Py_ssize_t block) noexc
     pack_vector(rows, d, <real*>origin, LANES)
     for i in range(problem.k):
         for lane in range(LANES):
-            rows[lane] = <real*>problem.points + problem.neighbors[
-                queries[lane] * problem.listed + i] * d
+            listed = problem.neighbors + queries[lane] * problem.listed
+            rows[lane] = <real*>problem.points + listed[i] * d
+            prefetch_all(problem.points + listed[min(i + 2, problem.k - 1)] * d, min(4 * d, 256))
         offset, square = system.offsets + i * d, splat(0)
         pack_vector(rows, d, <real*>offset, LANES)
         for column in range(d):
