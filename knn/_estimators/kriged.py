@@ -76,10 +76,10 @@ class Kriged(NamedTuple):
                 f"y has {len(y.classes):,} classes, which are too many to learn in this process's "
                 "memory. If it holds amounts, use AutoRegressor; otherwise KNeighborsClassifier."
             )
-        nominal = np.equal(preprocessor.schema.kinds or ["numeric"] * rows.shape[1], "nominal")
+        kinds = preprocessor.schema.kinds
         with Progress(STAGES, "Learning") as progress, np.errstate(under="ignore"):
             numbers = y.codes.astype(float) if isinstance(y, Labels) else y
-            knots, located, order, places = TrainingRows.of(rows, nominal, numbers, seed, n_jobs)
+            knots, located, order, places = TrainingRows.of(rows, kinds, numbers, seed, n_jobs)
             y = y._replace(codes=y.codes[order]) if isinstance(y, Labels) else y[order]
             targets = _targets(y if isinstance(y, Labels) else _standard(y))
             sample = targets.at(slice(sample_size(len(order))))

@@ -11,10 +11,10 @@ import numpy as np
 
 from knn._learning import curve_loops
 from knn._learning.knots import Knots
-from knn._learning.products import times
 from knn._runtime.records import finite, need, positions
 from knn._runtime.threads import run
 from knn._runtime.types import FLOAT32, Array, Floats, Integers, Record
+from knn._search.axes import times
 
 
 class Embedding(NamedTuple):

@@ -12,11 +12,11 @@ import numpy as np
 
 from knn._learning.embedding import Embedding
 from knn._learning.optimization import is_convincing
-from knn._learning.products import times
 from knn._learning.start import Start
 from knn._metrics.fitted import PLAIN_FITS
 from knn._runtime.progress import Progress
 from knn._runtime.types import Floats, Integers
+from knn._search.axes import times
 from knn._search.choice import build_searcher
 from knn._search.compiled import Scan
 from knn._voting.kriging import Neighborhoods, Targets, weighted_sums

@@ -60,8 +60,7 @@ class LearnedMap(NamedTuple):
 
     @classmethod
     def embedded(cls, schema: Schema, rows: Floats, classes: Integers, task: Task) -> Self:
-        nominal = np.equal(schema.kinds or ["numeric"] * rows.shape[1], "nominal")
-        table = TrainingRows.of(rows, nominal, classes.astype(float), task.seed, task.n_jobs)
+        table = TrainingRows.of(rows, schema.kinds, classes.astype(float), task.seed, task.n_jobs)
         classes, n = classes[table.order], len(table.order)
         # The last rows are held out, and must not place the categories: they would judge a column
         # with many of those by their own labels.

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from knn._data.labels import Labels
-from knn._learning.products import PADDING, padded, product
 from knn._metrics.whitening import decomposed, principal_axes
 from knn._runtime.dispatch import build_of
 from knn._runtime.progress import Progress
@@ -29,6 +28,7 @@ _HELD_OUT_SHARE = 0.2
 _MOST_ROWS, _ROWS_A_CLASS = 20_000, 50  # More rows than both would add little but time.
 _LEAST_ROWS = 10
 _JUDGING_KS = np.array([1, 3, 5, 9, 15])
+_PADDING = 16
 _PARTS = 8  # Each sums its own gradient, so the result does not depend on the threads.
 _Objective = Callable[[Floats], tuple[float, Floats]]
 
@@ -101,7 +101,7 @@ class _Trainer:
         self.rows, self.classes, self.loss, self.n_jobs = rows, classes, loss, n_jobs
 
     def mapped(self, matrix: Floats, rows: Floats | None = None) -> Floats:
-        points = product(self.rows if rows is None else rows, padded(matrix.T), self.n_jobs)
+        points = _product(self.rows if rows is None else rows, _padded(matrix.T), self.n_jobs)
         return points[:, : len(matrix)]
 
     def reduced(self, matrix: Floats, width: int) -> Floats:
@@ -151,10 +151,10 @@ class _Trainer:
 
     def objective(self, neighbors: Integers, width: int, diagonal: bool) -> _Objective:
         """From a map's entries to the mean loss over these neighbours, and its gradient."""
-        rows, padded_rows, n_jobs = self.rows, padded(self.rows), self.n_jobs
+        rows, padded_rows, n_jobs = self.rows, _padded(self.rows), self.n_jobs
         n, parts = len(rows), min(_PARTS, 2 + len(rows) // 2000 * 2)
         bounds = np.linspace(0, n, parts + 1).astype(int).tolist()
-        losses, forces = np.zeros(parts), np.empty((parts, n, width + -width % PADDING), "f4")
+        losses, forces = np.zeros(parts), np.empty((parts, n, width + -width % _PADDING), "f4")
         accumulate = build_of("nca_loss", 32).accumulate
         given = neighbors, self.classes, self.loss.targets
 
@@ -166,16 +166,16 @@ class _Trainer:
         def loss_and_gradient(entries: Floats) -> tuple[float, Floats]:
             points: Floats
             if diagonal:
-                points = padded_rows * padded(entries[None])
+                points = padded_rows * _padded(entries[None])
             else:
-                points = product(rows, padded(entries.reshape(width, -1).T), n_jobs)
+                points = _product(rows, _padded(entries.reshape(width, -1).T), n_jobs)
             cost = neighbors.size * (8 + width / 4) / parts
             run(functools.partial(add_parts, points), parts, cost, n_jobs)
             total = forces.sum(axis=0)[:, :width]
             if diagonal:
                 gradient = np.einsum("ij,ij->j", total, rows)
             else:
-                gradient = product(total.T, padded_rows, n_jobs)[:, : rows.shape[1]]
+                gradient = _product(total.T, padded_rows, n_jobs)[:, : rows.shape[1]]
             return losses.sum() / n, gradient.ravel().astype(float) * (2 / n)
 
         return loss_and_gradient
@@ -212,3 +212,16 @@ class _Judge:
             Ballots(NeighborLists(*found), None, None, ks, trainer.n_jobs), labels, "nearest"
         )
         return (labels.classes[winners] == self._classes[:, None]).mean(axis=1)
+
+
+def _padded(matrix: Floats) -> Floats:
+    padded = np.zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % _PADDING), np.float32)
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
+
+
+def _product(left: Floats, padded: Floats, n_jobs: int | None) -> Floats:
+    product = np.empty((len(left), padded.shape[1]), np.float32)
+    task = functools.partial(build_of("nca_loss", 32).multiply, left, padded, product)
+    run(task, len(left), padded.size / 50, n_jobs, batch=8)
+    return product

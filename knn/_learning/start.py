@@ -12,8 +12,8 @@ from knn._learning.additive import Additive
 from knn._learning.coordinates import TINY, contrasts, number_line, unit_axes
 from knn._learning.embedding import Embedding
 from knn._learning.knots import Knots
-from knn._learning.products import times
 from knn._runtime.types import Floats, Integers
+from knn._search.axes import times
 
 _MOST_COORDINATES = 3  # of a category, and of the score
 _MOST_TARGETS = 16  # More classes are mixed down to so many numbers.

@@ -7,7 +7,7 @@ import numpy as np
 from knn._data.rules import is_constant
 from knn._learning.knots import Knots
 from knn._learning.start import sample_size
-from knn._runtime.types import Array, Floats, Integers
+from knn._runtime.types import Floats, Integers
 from knn._voting.copies import accidental_copies
 from knn._voting.row_hashes import content_keys
 
@@ -23,7 +23,10 @@ class TrainingRows(NamedTuple):
     places: Integers  # the reverse. A record's copies have one place.
 
     @classmethod
-    def of(cls, rows: Floats, nominal: Array, y: Floats, seed: int, n_jobs: int | None) -> Self:
+    def of(
+        cls, rows: Floats, kinds: list[str] | None, y: Floats, seed: int, n_jobs: int | None
+    ) -> Self:
+        nominal = np.equal(kinds or ["numeric"] * rows.shape[1], "nominal")
         varying = [i for i, cells in enumerate(rows.T) if not _says_nothing(cells)]
         columns = np.array(varying or [0])
         by_column, by_row = content_keys(rows, columns, y)
